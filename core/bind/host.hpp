@@ -1,0 +1,50 @@
+// The verbs that Python sees, whichever driver is underneath. This layer owns the pins: a buffer
+// is released only after the engine has reported that it is done with it, whatever Python does.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <unordered_map>
+
+#include "bind/buffer.hpp"
+#include "engine/engine.hpp"
+
+namespace plait::bind {
+
+class Host {
+ public:
+  virtual ~Host() = default;
+
+  using Command = std::function<void(engine::Engine&, engine::Time)>;
+  // Runs the command with exclusive use of the engine. It must not touch Python objects.
+  virtual void run(const Command& command) = 0;
+  void run(uint32_t qp, const std::function<void(engine::Connection&)>& command);
+
+  bool add_region(uint32_t key, nb::pointer_and_handle<Buffer> buffer, uint32_t only_qp);
+  void remove_region(uint32_t key);
+  void write(uint32_t qp, nb::pointer_and_handle<Buffer> buffer, size_t start, uint32_t size,
+             uint32_t key, uint64_t address, std::optional<uint32_t> immediate, nb::object token);
+  // Passes the waiting events to `append` and returns how many there have ever been.
+  uint64_t drain(nb::handle append);
+
+ protected:
+  virtual void take_events(std::vector<engine::Event>& events) = 0;
+
+ private:
+  struct Pin {
+    nb::object buffer, token;
+  };
+
+  std::unordered_map<uint32_t, nb::object> regions_;
+  std::unordered_map<uint64_t, Pin> writes_;
+  std::vector<engine::Event> spare_events_;
+  uint64_t next_id_ = 0, drained_ = 0;
+};
+
+void bind_wire(nb::module_& module);
+void bind_values(nb::module_& module);
+void bind_host(nb::module_& module);
+void bind_manual_driver(nb::module_& module);
+void bind_udp_driver(nb::module_& module);
+
+}  // namespace plait::bind

@@ -1,0 +1,128 @@
+// A driver with no sockets and no clock: the caller carries the datagrams and sets the time.
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "bind/fields.hpp"
+#include "bind/host.hpp"
+#include "engine/datagram.hpp"
+#include "engine/mrc/engine.hpp"
+
+namespace plait::bind {
+
+using namespace engine;
+using namespace nb::literals;
+
+namespace {
+
+constexpr uint16_t roce_port = 4791;
+
+struct Datagram {
+  Node source = 0, destination = 0;
+  Port port = 0;
+  uint16_t source_port = 0;
+  TrafficClass traffic_class = TrafficClass::no_trim;
+  bool congested = false;
+  uint16_t untrimmed_length = 0;
+  nb::bytes data{"", 0};
+
+  // Node n has the IPv4 address 10.p.(n / 256).(n % 256) on plane p.
+  wire::UdpFlow flow() const {
+    const auto address = [&](Node node) {
+      return wire::IpAddress{{10, port, uint8_t(node >> 8), uint8_t(node)}};
+    };
+    return {address(source), address(destination), source_port, roce_port};
+  }
+};
+
+class ManualDriver final : public Host {
+ public:
+  ManualDriver(const mrc::Settings& settings, Node node, uint64_t seed)
+      : engine(settings, seed), node_(node) {}
+
+  void run(const Command& command) override { command(engine, now); }
+
+  std::vector<Datagram> pull(Port port, size_t limit, bool control) {
+    if (port >= engine.port_count() || limit == 0) throw nb::value_error("no such port, or no room");
+    std::vector<Packet> packets(limit);
+    packets.resize(control ? engine.pull_control(now, port, packets)
+                           : engine.pull_data(now, port, packets));
+    std::vector<Datagram> datagrams;
+    for (const Packet& packet : packets) datagrams.push_back(encode(packet));
+    return datagrams;
+  }
+
+  void receive(const Datagram& datagram) {
+    if (datagram.port >= engine.port_count()) throw nb::value_error("no such port");
+    Packet packet;
+    packet.envelope = {.node = datagram.source,
+                       .entropy = uint32_t{datagram.source_port} << 16,
+                       .port = datagram.port,
+                       .traffic_class = datagram.traffic_class,
+                       .congested = datagram.congested,
+                       .untrimmed_length = datagram.untrimmed_length};
+    if (unseal(view(datagram.data), datagram.flow(), 0, packet, engine.drops())) {
+      engine.receive(now, packet);
+    }
+  }
+
+  mrc::Engine engine;
+  Time now = 0;
+
+ private:
+  void take_events(std::vector<Event>& events) override { events.swap(engine.events()); }
+
+  Datagram encode(const Packet& packet) const {
+    const Envelope& envelope = packet.envelope;
+    Datagram datagram{.source = node_,
+                      .destination = envelope.node,
+                      .port = envelope.port,
+                      .source_port = envelope.source_port(),
+                      .traffic_class = envelope.traffic_class,
+                      .untrimmed_length = envelope.untrimmed_length};
+    std::vector<uint8_t> bytes(wire::mrc::datagram_size(packet.header, packet.payload.size));
+    uint8_t* payload = bytes.data() + wire::mrc::header_size(packet.header);
+    uint8_t* trailer = std::copy_n(packet.payload.data, packet.payload.size, payload);
+    seal(packet, datagram.flow(), 0, bytes.data(), trailer);
+    datagram.data = nb::bytes(bytes.data(), bytes.size());
+    return datagram;
+  }
+
+  Node node_;
+};
+
+}  // namespace
+
+void bind_manual_driver(nb::module_& module) {
+  using Struct = Datagram;
+  record<Datagram>(module, "Datagram")
+      .FIELD(source)
+      .FIELD(destination)
+      .FIELD(port)
+      .FIELD(source_port)
+      .FIELD(traffic_class)
+      .FIELD(congested)
+      .FIELD(untrimmed_length)
+      .FIELD(data);
+
+  nb::class_<ManualDriver, Host>(module, "ManualDriver")
+      .def(nb::init<const mrc::Settings&, Node, uint64_t>(), "settings"_a, "node"_a, "seed"_a)
+      .def_rw("now", &ManualDriver::now)
+      .def_prop_ro("deadline", [](ManualDriver& self) { return self.engine.deadline(); })
+      .def_prop_ro("control_ports", [](ManualDriver& self) { return self.engine.control_ports(); })
+      .def_prop_ro("data_ports", [](ManualDriver& self) { return self.engine.data_ports(); })
+      .def("expire", [](ManualDriver& self) { self.engine.expire(self.now); })
+      .def(
+          "pull_control",
+          [](ManualDriver& self, Port port, size_t limit) { return self.pull(port, limit, true); },
+          "port"_a, "limit"_a)
+      .def(
+          "pull_data",
+          [](ManualDriver& self, Port port, size_t limit) { return self.pull(port, limit, false); },
+          "port"_a, "limit"_a)
+      .def("receive", &ManualDriver::receive, "datagram"_a)
+      .def(
+          "report_backlog",
+          [](ManualDriver& self, uint32_t bytes) { self.engine.report_backlog(bytes); }, "size"_a);
+}
+
+}  // namespace plait::bind

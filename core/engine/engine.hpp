@@ -1,0 +1,108 @@
+// The protocol engine of one endpoint. It does no I/O and reads no clock: a driver hands it the
+// time and parsed packets, pulls packets out of it, and calls `expire` at its deadline.
+//
+// This class holds what all protocols share. A subclass adds one protocol.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <unordered_map>
+
+#include "engine/connection.hpp"
+#include "engine/random.hpp"
+#include "engine/regions.hpp"
+#include "engine/ring.hpp"
+
+namespace plait::engine {
+
+class Engine {
+ public:
+  Engine(Port ports, uint64_t seed);
+  virtual ~Engine() = default;
+
+  // For the user.
+
+  virtual Connection& connect(const ConnectionSetup& setup) = 0;
+  void disconnect(uint32_t qp);
+  void disconnect_all();
+  Connection* find(uint32_t qp);
+  size_t connection_count() const { return connections_.size(); }
+  Regions& regions() { return regions_; }
+  std::vector<Event>& events() { return events_; }
+  // Tests one path to a node, with a packet padded by `padding` bytes. Needs no connection.
+  virtual void probe_path(Node node, Port port, uint16_t id, uint16_t padding) = 0;
+  void set_port(Time now, Port port, bool up);
+
+  // For the driver.
+
+  virtual void receive(Time now, const Packet& packet) = 0;
+  // Ports that may have something to send.
+  PortSet control_ports() const { return control_ports_; }
+  PortSet data_ports() const { return data_ports_; }
+  // Each fills `out` and returns how many packets it wrote; 0 means that the port has no more.
+  // A data burst takes one path. Its payloads stay valid until the next call of another kind.
+  size_t pull_control(Time now, Port port, std::span<Packet> out);
+  size_t pull_data(Time now, Port port, std::span<Packet> out);
+  Time deadline() const { return timers_.empty() ? never : timers_.begin()->first; }
+  void expire(Time now);
+  // The host is falling behind by about `bytes`: ask the senders to slow down.
+  void report_backlog(uint32_t bytes) { backlog_ = bytes; }
+  Drops& drops() { return drops_; }
+
+  // For connections.
+
+  Port port_count() const { return static_cast<Port>(ports_.size()); }
+  PortSet ports_up() const { return ports_up_; }
+  Random& random() { return random_; }
+  void report(const Event& event) { events_.push_back(event); }
+  // `timed_from`, if given, is when the request came: the wait for the port is service time.
+  void send_control(const Packet& packet, Time timed_from = never);
+  // The connection may have data for these ports.
+  void schedule(Connection& connection, PortSet ports);
+  // Brings the connection's one timer forward to `time`; never puts it back.
+  void set_timer(Connection& connection, Time time) {
+    if (time < connection.timer_) move_timer(connection, time);
+  }
+  // Counts received bytes against the backlog. True while some is left.
+  bool work_off_backlog(uint32_t bytes) {
+    backlog_ -= std::min(backlog_, bytes);
+    return backlog_ > 0;
+  }
+
+ protected:
+  Connection& add(std::unique_ptr<Connection> connection);
+  template <class Visit>
+  void for_each_connection(Visit visit) {
+    for (auto& [qp, connection] : connections_) visit(*connection);
+  }
+  virtual void announce_ports() = 0;
+  virtual void add_service_time(Packet& packet, Time waited) const = 0;
+
+ private:
+  struct Control {
+    Packet packet;
+    Time timed_from;
+  };
+  struct PortQueues {
+    Ring<Control> control;
+    Ring<Connection*> senders;  // served in turn
+  };
+  using Timers = std::multimap<Time, Connection*>;
+
+  void move_timer(Connection& connection, Time time);
+  Timers::node_type take_timer(Connection& connection);
+
+  std::unordered_map<uint32_t, std::unique_ptr<Connection>> connections_;
+  Connection* last_found_ = nullptr;
+  std::vector<PortQueues> ports_;
+  PortSet ports_up_, control_ports_ = 0, data_ports_ = 0;
+  Timers timers_;
+  Timers::node_type spare_timer_;  // so that a timer that is set again allocates nothing
+  Regions regions_;
+  std::vector<Event> events_;
+  Random random_;
+  Drops drops_;
+  uint32_t backlog_ = 0;
+};
+
+}  // namespace plait::engine

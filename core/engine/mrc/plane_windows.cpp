@@ -1,0 +1,94 @@
+// Profile `host` on MRC: a delay window for each plane.
+#include <algorithm>
+
+#include "engine/delay_window.hpp"
+#include "engine/mrc/congestion.hpp"
+
+namespace plait::engine::mrc {
+namespace {
+
+// A window holds several bursts, so that one lost SACK does not stop the plane.
+constexpr uint32_t bursts_per_window = 4;
+// Two requests in a row must fit one bitmap.
+constexpr uint32_t max_packets_per_ack = hdr::sack_bits / 2 - 2;
+
+class PlaneWindows final : public Congestion {
+ public:
+  PlaneWindows(const ConnectionSetup& setup, uint32_t mtu)
+      : planes_(setup.plane_rtts.size(), {DelayWindow(mtu, setup.peer_buffer)}) {}
+
+  Grant grant(Time now, Port plane, uint32_t wanted, bool) const override {
+    const DelayWindow& window = planes_[plane].window;
+    const uint32_t burst = std::min(wanted, largest_burst(window));
+    if (!has_room(window, burst)) return {};  // wait for a whole one: small bursts are dear
+    if (now < window.paced_until()) return {.retry_at = window.paced_until()};
+    return {.packets = burst};
+  }
+
+  uint32_t send(Time now, Port plane, uint32_t size) override {
+    return planes_[plane].window.send(now, size);
+  }
+
+  bool wants_ack(Port port, uint32_t burst) override {
+    Plane& plane = planes_[port];
+    plane.unasked += burst;
+    const uint32_t limit = std::min(largest_burst(plane.window), max_packets_per_ack);
+    if (plane.unasked + burst <= limit && has_room(plane.window, burst)) return false;
+    plane.unasked = 0;
+    return true;
+  }
+
+  uint32_t mark(Port plane) const override { return planes_[plane].window.mark(); }
+  void on_departed(Port plane, uint32_t mark) override { planes_[plane].window.depart(mark); }
+
+  void on_delivered(const Transmission& packet) override {
+    DelayWindow& window = planes_[packet.plane].window;
+    window.depart(packet.mark);
+    window.count_delivered(packet.time);
+  }
+
+  void on_feedback(Time now, const Feedback& feedback) override {
+    DelayWindow& window = planes_[feedback.plane].window;
+    if (feedback.rtt) window.sample(now, feedback.rtt, feedback.congested);
+    if (feedback.penalty) window.shrink(feedback.penalty / 128.0f * feedback.received_bytes);
+  }
+
+  void on_loss(Time, const Transmission& lost, Loss kind) override {
+    DelayWindow& window = planes_[lost.plane].window;
+    window.depart(lost.mark);
+    if (kind == Loss::inferred) {
+      window.count_lost(lost.time);
+    } else if (kind == Loss::timeout) {
+      if (window.in_flight() == 0) window.restart();
+    } else if (kind != Loss::plane_down) {
+      window.shrink(lost.size);
+    }
+  }
+
+  void on_plane_down(Port plane) override { planes_[plane].window.restart(); }
+  uint64_t window(Port plane) const override { return planes_[plane].window.window(); }
+
+ private:
+  struct Plane {
+    DelayWindow window;
+    uint32_t unasked = 0;  // packets since the last request for a SACK
+  };
+
+  static uint32_t largest_burst(const DelayWindow& window) {
+    return std::max(1u, window.window() / (bursts_per_window * window.packet_size()));
+  }
+
+  static bool has_room(const DelayWindow& window, uint32_t packets) {
+    return window.in_flight() + packets * window.packet_size() <= window.window();
+  }
+
+  std::vector<Plane> planes_;
+};
+
+}  // namespace
+
+std::unique_ptr<Congestion> make_plane_windows(const ConnectionSetup& setup, uint32_t mtu) {
+  return std::make_unique<PlaneWindows>(setup, mtu);
+}
+
+}  // namespace plait::engine::mrc

@@ -1,0 +1,87 @@
+// What the two halves of an MRC connection have in common.
+#pragma once
+
+#include "engine/engine.hpp"
+#include "engine/mrc/settings.hpp"
+
+namespace plait::engine::mrc {
+
+// One entropy value (EV) of one plane.
+struct Path {
+  Port plane = 0;
+  uint16_t index = 0;
+
+  bool operator==(const Path&) const = default;
+};
+
+inline uint32_t entropy_of(const Settings& settings, Path path) {
+  return uint32_t(settings.first_source_port + path.plane * settings.entropies + path.index) << 16;
+}
+
+// The path that an echoed entropy names. Implementations differ on which half holds the port.
+inline std::optional<Path> path_of(const Settings& settings, uint32_t entropy) {
+  const uint32_t index = (entropy >> 16 ? entropy >> 16 : entropy) - settings.first_source_port;
+  if (index >= uint32_t{settings.ports} * settings.entropies) return std::nullopt;
+  return Path{static_cast<Port>(index / settings.entropies),
+              static_cast<uint16_t>(index % settings.entropies)};
+}
+
+// Feedback returns on the plane that the request used, on an EV that the request's EV fixes. So
+// each EV stands for one round trip, and a requester that avoids dead ones also saves its feedback.
+inline Envelope reply_envelope(const Settings& settings, const Envelope& request) {
+  const Path path{request.port, static_cast<uint16_t>(request.source_port() % settings.entropies)};
+  return {.node = request.node,
+          .entropy = entropy_of(settings, path),
+          .port = request.port,
+          .traffic_class = TrafficClass::control};
+}
+
+// Service time can be added unless the request's timestamp is in a private unit (§7.5.5.8).
+inline Time service_start(const Settings& settings, Time now, const hdr::Tseth& timestamp) {
+  return settings.service_time && !timestamp.private_unit ? now : never;
+}
+
+// What congestion control counts for a packet: its UDP length plus 40 (§8).
+constexpr uint32_t nominal_size(size_t headers, size_t payload) {
+  return static_cast<uint32_t>(40 + wire::udp_header_size + headers + payload +
+                               hdr::pad_size(payload) + wire::icrc_size);
+}
+
+class QueuePair : public engine::Connection {
+ public:
+  QueuePair(engine::Engine& engine, const Settings& settings, const ConnectionSetup& setup)
+      : Connection(setup.qp, setup.node),
+        engine(engine),
+        settings(settings),
+        peer_qp(setup.peer_qp),
+        dynamic_mpr(settings.dynamic_mpr && setup.peer_dynamic_mpr) {}
+
+  hdr::Bth bth(hdr::Opcode opcode, Sequence psn) const {
+    return {.opcode = opcode,
+            .pkey = settings.pkey,
+            .qp = peer_qp,
+            .psn = static_cast<uint32_t>(psn) & hdr::psn_mask};
+  }
+
+  Envelope data_envelope(Path path, bool retransmission) const {
+    const TrafficClass trimmable =
+        retransmission ? TrafficClass::trimmable_retransmission : TrafficClass::trimmable;
+    return {.node = node(),
+            .entropy = entropy_of(settings, path),
+            .port = path.plane,
+            .traffic_class = settings.trimmable ? trimmable : TrafficClass::no_trim};
+  }
+
+  void set_timer(Time time) { engine.set_timer(*this, time); }
+  bool failed() const { return status_ != Status::ok; }
+
+  engine::Engine& engine;
+  const Settings& settings;
+  const uint32_t peer_qp;
+  const bool dynamic_mpr;
+
+ protected:
+  Status status_ = Status::ok;
+};
+
+}  // namespace plait::engine::mrc

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "engine/types.hpp"
+
+namespace plait::engine {
+
+// Memory that peers may write. Addresses on the wire are offsets into it.
+struct Region {
+  uint8_t* data = nullptr;  // null when the driver only models time
+  uint64_t size = 0;
+  uint32_t only_qp = 0;  // 0 admits every connection
+
+  bool contains(uint64_t address, uint64_t length) const {
+    return address <= size && length <= size - address;
+  }
+};
+
+class Regions {
+ public:
+  // False if the key is taken.
+  bool add(uint32_t key, const Region& region) { return by_key_.emplace(key, region).second; }
+  void remove(uint32_t key) { by_key_.erase(key); }
+
+  const Region* find(uint32_t key, uint32_t qp) const {
+    const auto found = by_key_.find(key);
+    if (found == by_key_.end()) return nullptr;
+    const Region& region = found->second;
+    return region.only_qp == 0 || region.only_qp == qp ? &region : nullptr;
+  }
+
+ private:
+  std::unordered_map<uint32_t, Region> by_key_;
+};
+
+}  // namespace plait::engine

@@ -1,0 +1,48 @@
+// Moves packets between the sockets and the engine. It never blocks and knows nothing of threads.
+#pragma once
+
+#include <poll.h>
+
+#include "udp/receiver.hpp"
+#include "udp/transmitter.hpp"
+
+namespace plait::udp {
+
+class Pump {
+ public:
+  // `link_monitor` is a socket that becomes readable when an interface changes, or invalid.
+  Pump(Engine& engine, Network network, Descriptor link_monitor, unsigned burst);
+
+  // Reads what has arrived and fires the timers that are due. True if anything had arrived.
+  bool receive();
+  // Each sends a bounded amount, and returns true if it sent anything.
+  bool send_control();
+  bool send_data();
+
+  bool has_output() const { return engine_.control_ports() || engine_.data_ports(); }
+  Time deadline() const { return std::min(engine_.deadline(), faults_.deadline()); }
+  // What to sleep on.
+  const std::vector<pollfd>& inputs() const { return inputs_; }
+  // Call after a sleep that found the link monitor readable.
+  void read_link_monitor();
+
+  Network& network() { return network_; }
+  Faults& faults() { return faults_; }
+
+ private:
+  void send(Port port, size_t count);
+
+  Engine& engine_;
+  Network network_;
+  Descriptor link_monitor_;
+  Faults faults_;
+  Receiver receiver_;
+  Transmitter transmitter_;
+  std::vector<pollfd> inputs_;  // the planes, then the link monitor
+  std::array<Packet, Transmitter::max_packets> packets_;
+  unsigned burst_;
+  unsigned next_port_ = 0;
+  unsigned timers_put_off_ = 0;
+};
+
+}  // namespace plait::udp

@@ -1,0 +1,130 @@
+#include "udp/receiver.hpp"
+
+#include <netinet/udp.h>
+
+#include <algorithm>
+
+#include "engine/datagram.hpp"
+
+namespace plait::udp {
+namespace {
+
+constexpr uint8_t congestion_experienced = 3;
+// Read no more at once than stays in the cache until it has been checked and placed.
+constexpr size_t batch_bytes = 256 << 10;
+
+template <class T>
+T value_of(const cmsghdr* option) {
+  T value;
+  std::memcpy(&value, CMSG_DATA(option), sizeof value);
+  return value;
+}
+
+}  // namespace
+
+Receiver::Receiver(Engine& engine, Network& network, Faults& faults)
+    : engine_(engine),
+      network_(network),
+      faults_(faults),
+      buffers_(std::make_unique_for_overwrite<uint8_t[]>(max_batch * buffer_size)) {
+  for (size_t i = 0; i < max_batch; ++i) {
+    Slot& slot = slots_[i];
+    slot.buffer = {&buffers_[i * buffer_size], buffer_size};
+    msghdr& message = messages_[i].msg_hdr;
+    message.msg_name = &slot.source;
+    message.msg_namelen = sizeof slot.source;
+    message.msg_iov = &slot.buffer;
+    message.msg_iovlen = 1;
+    message.msg_control = slot.options;
+    message.msg_controllen = sizeof slot.options;
+  }
+}
+
+Receiver::Result Receiver::read(Port port) {
+  const int socket = network_.planes[port].receiver.get();
+  const int count = recvmmsg(socket, messages_.data(), batch_, MSG_DONTWAIT, nullptr);
+  if (count <= 0) return Result::nothing;
+  const Result result = count == static_cast<int>(batch_) ? Result::more : Result::drained;
+
+  const Time now = clock_now();
+  size_t largest = 1;
+  for (mmsghdr& message : std::span(messages_).first(count)) {
+    largest = std::max<size_t>(largest, message.msg_len);
+    split(now, port, message);
+    message.msg_hdr.msg_namelen = sizeof(Slot::source);
+    message.msg_hdr.msg_controllen = sizeof(Slot::options);
+  }
+  batch_ = static_cast<unsigned>(std::min(max_batch, batch_bytes / largest));
+  return result;
+}
+
+void Receiver::split(Time now, Port port, mmsghdr& message) {
+  Plane& plane = network_.planes[port];
+  msghdr& header = message.msg_hdr;
+  const auto& source = *static_cast<const SocketAddress*>(header.msg_name);
+  Arrival arrival{.bytes = {},
+                  .flow = {source.ip(), plane.local.address, source.port(), plane.local.port},
+                  .port = port};
+
+  size_t segment = message.msg_len;
+  for (cmsghdr* option = CMSG_FIRSTHDR(&header); option; option = CMSG_NXTHDR(&header, option)) {
+    if (option->cmsg_level == IPPROTO_UDP) {  // UDP_GRO
+      segment = value_of<int>(option);
+    } else if (option->cmsg_level == IPPROTO_IP) {  // IP_TOS
+      arrival.traffic_class = value_of<uint8_t>(option);
+    } else if (option->cmsg_level == IPPROTO_IPV6) {  // IPV6_TCLASS
+      arrival.traffic_class = static_cast<uint8_t>(value_of<int>(option));
+    } else if (const auto total = value_of<uint32_t>(option);  // SO_RXQ_OVFL
+               std::exchange(plane.counters.overflows, total) != total) {
+      engine_.report_backlog(plane.receive_buffer);
+    }
+  }
+
+  const std::optional<Node> node = identify(arrival);
+  const auto deliver_now = [&](const Arrival& packet) { deliver(now, packet, node); };
+  std::span<uint8_t> rest(static_cast<uint8_t*>(header.msg_iov->iov_base), message.msg_len);
+  do {
+    arrival.bytes = rest.first(std::min(segment, rest.size()));
+    rest = rest.subspan(arrival.bytes.size());
+    ++plane.counters.packets_received;
+    if (!faults_.active()) {
+      deliver_now(arrival);
+    } else if (!faults_.apply(now, arrival, deliver_now)) {
+      ++plane.counters.injected_drops;
+    }
+    arrival.likely_ip_id = (arrival.likely_ip_id + 1) % wire::max_segments;
+  } while (!rest.empty());
+}
+
+void Receiver::release_delayed(Time now) {
+  faults_.release(now, [&](const Arrival& packet) { deliver(now, packet, identify(packet)); });
+}
+
+std::optional<Node> Receiver::identify(const Arrival& arrival) const {
+  return network_.peers.identify(arrival.port, arrival.flow.source, arrival.flow.source_port);
+}
+
+void Receiver::deliver(Time now, const Arrival& arrival, std::optional<Node> node) {
+  if (!node) {
+    ++engine_.drops().foreign;
+    return;
+  }
+  Packet packet;
+  packet.envelope = {.node = *node,
+                     .entropy = uint32_t{arrival.flow.source_port} << 16,
+                     .port = arrival.port,
+                     .traffic_class = classify(arrival.traffic_class >> 2),
+                     .congested = (arrival.traffic_class & 3) == congestion_experienced};
+  if (unseal(arrival.bytes, arrival.flow, arrival.likely_ip_id, packet, engine_.drops())) {
+    engine_.receive(now, packet);
+  }
+}
+
+// Classes may share a code point. The first one wins, so that only a code point of its own can
+// mean "trimmed".
+TrafficClass Receiver::classify(uint8_t dscp) const {
+  const auto found = std::ranges::find(network_.dscp, dscp);
+  return static_cast<TrafficClass>(found == network_.dscp.end() ? 0 : found - network_.dscp.begin());
+}
+
+}  // namespace plait::udp

@@ -1,0 +1,45 @@
+// Reads batches of datagrams, splits those that the kernel joined, and feeds the engine.
+#pragma once
+
+#include <memory>
+
+#include "engine/engine.hpp"
+#include "udp/faults.hpp"
+#include "udp/network.hpp"
+
+namespace plait::udp {
+
+class Receiver {
+ public:
+  enum class Result { nothing, drained, more };
+
+  Receiver(Engine& engine, Network& network, Faults& faults);
+
+  Result read(Port port);
+  void release_delayed(Time now);
+
+ private:
+  static constexpr size_t max_batch = 16;
+  static constexpr size_t buffer_size = 65536;
+
+  struct Slot {
+    SocketAddress source;
+    iovec buffer;
+    alignas(cmsghdr) uint8_t options[3 * CMSG_SPACE(sizeof(int))];
+  };
+
+  void split(Time now, Port port, mmsghdr& message);
+  void deliver(Time now, const Arrival& arrival, std::optional<Node> node);
+  std::optional<Node> identify(const Arrival& arrival) const;
+  TrafficClass classify(uint8_t dscp) const;
+
+  Engine& engine_;
+  Network& network_;
+  Faults& faults_;
+  unsigned batch_ = max_batch;
+  std::unique_ptr<uint8_t[]> buffers_;
+  std::array<Slot, max_batch> slots_;
+  std::array<mmsghdr, max_batch> messages_{};
+};
+
+}  // namespace plait::udp

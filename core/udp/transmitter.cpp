@@ -1,0 +1,143 @@
+#include "udp/transmitter.hpp"
+
+#include <netinet/udp.h>
+
+#include <cerrno>
+
+namespace plait::udp {
+namespace {
+
+constexpr size_t max_datagram = 65507;
+constexpr int ect0 = 2;
+
+size_t size_of(const Packet& packet) {
+  return wire::mrc::datagram_size(packet.header, packet.payload.size);
+}
+
+// How many packets can share one segmented send: one class, one size, but for a shorter last one.
+size_t run_length(std::span<const Packet> packets) {
+  const Packet& first = packets.front();
+  const size_t segment = size_of(first);
+  const size_t limit = std::min(packets.size(), max_datagram / segment);
+  size_t count = 1;
+  while (count < limit && packets[count].envelope.traffic_class == first.envelope.traffic_class) {
+    const size_t size = size_of(packets[count]);
+    count += size <= segment;
+    if (size != segment) break;
+  }
+  return count;
+}
+
+template <class T>
+void add_option(msghdr& message, int level, int type, T value) {
+  auto* option = reinterpret_cast<cmsghdr*>(static_cast<uint8_t*>(message.msg_control) +
+                                            message.msg_controllen);
+  option->cmsg_len = CMSG_LEN(sizeof value);
+  option->cmsg_level = level;
+  option->cmsg_type = type;
+  std::memcpy(CMSG_DATA(option), &value, sizeof value);
+  message.msg_controllen += CMSG_SPACE(sizeof value);
+}
+
+}  // namespace
+
+void Transmitter::send(std::span<const Packet> packets) {
+  while (!packets.empty()) {
+    const Envelope& path = packets.front().envelope;
+    // A probe of the MTU must fail or pass on its own.
+    const bool alone = packets.front().header.bth.opcode == wire::mrc::Opcode::endpoint_request;
+    size_t count = 1;
+    while (!alone && count < packets.size() && packets[count].envelope.entropy == path.entropy &&
+           packets[count].envelope.node == path.node) {
+      ++count;
+    }
+    Plane& plane = network_.planes[path.port];
+    size_t sent = send_on_path(plane, packets.first(count), plane.segmentation);
+    if (sent < count && plane.segmentation && (errno == EIO || errno == EINVAL)) {
+      // The device may lack what segmentation needs. If plain sends work, keep to them.
+      const size_t more = send_on_path(plane, packets.subspan(sent, count - sent), false);
+      plane.segmentation = more == 0;
+      sent += more;
+    }
+    plane.counters.packets_sent += sent;
+    plane.counters.send_errors += count - sent;
+    packets = packets.subspan(count);
+  }
+}
+
+// Returns how many packets went before the first error, which is left in errno.
+size_t Transmitter::send_on_path(Plane& plane, std::span<const Packet> packets, bool segment) {
+  const Envelope& path = packets.front().envelope;
+  const Attachment* peer = network_.peers.find(path.node, path.port);
+  if (!peer) return packets.size();  // removed since this was queued
+  const wire::UdpFlow flow{plane.local.address, peer->address, path.source_port(), peer->port};
+  destination_ = SocketAddress::of(peer->address, peer->port);
+
+  message_count_ = piece_count_ = 0;
+  frame_end_ = frames_.data();
+  for (size_t count; !packets.empty(); packets = packets.subspan(count)) {
+    count = segment ? run_length(packets) : 1;
+    add_message(packets.first(count), flow);
+  }
+
+  const int socket = plane.senders[flow.source_port - plane.local.first_source_port].get();
+  size_t sent = 0;
+  for (size_t next = 0; next < message_count_;) {
+    int done = sendmmsg(socket, &messages_[next], static_cast<unsigned>(message_count_ - next),
+                        MSG_DONTWAIT);
+    if (done <= 0) break;
+    while (done--) sent += run_lengths_[next++];
+  }
+  return sent;
+}
+
+void Transmitter::add_message(std::span<const Packet> run, const wire::UdpFlow& flow) {
+  msghdr& message = messages_[message_count_].msg_hdr;
+  message = {};
+  message.msg_name = &destination_;
+  message.msg_namelen = destination_.size();
+  message.msg_iov = &pieces_[piece_count_];
+  message.msg_control = ancillary_[message_count_].bytes;
+  run_lengths_[message_count_++] = run.size();
+
+  const TrafficClass kind = run.front().envelope.traffic_class;
+  const int tos =
+      network_.dscp[static_cast<size_t>(kind)] << 2 | (kind == TrafficClass::control ? 0 : ect0);
+  if (flow.source.is_v6()) {
+    add_option(message, IPPROTO_IPV6, IPV6_TCLASS, tos);
+  } else {
+    add_option(message, IPPROTO_IP, IP_TOS, tos);
+  }
+  if (run.size() > 1) {
+    add_option(message, IPPROTO_UDP, UDP_SEGMENT, static_cast<uint16_t>(size_of(run.front())));
+  }
+
+  uint16_t ip_id = 0;
+  for (const Packet& packet : run) {
+    const Payload& payload = packet.payload;
+    const size_t copied = payload.size <= inline_payload ? payload.size : 0;
+    uint8_t* header = frame_end_;
+    uint8_t* trailer = header + wire::mrc::header_size(packet.header) + copied;
+    const Framing framing = seal(packet, flow, ip_id++, header, trailer);
+    if (copied) std::memcpy(header + framing.header, payload.data, copied);
+    add_piece(message, header, framing.header + copied);
+    if (payload.size > copied) add_piece(message, payload.data, payload.size);
+    add_piece(message, trailer, framing.trailer);
+    frame_end_ = trailer + framing.trailer;
+  }
+}
+
+// One packet's trailer and the next one's header are neighbours, and make one piece.
+void Transmitter::add_piece(msghdr& message, const uint8_t* data, size_t size) {
+  if (message.msg_iovlen > 0) {
+    iovec& last = pieces_[piece_count_ - 1];
+    if (static_cast<uint8_t*>(last.iov_base) + last.iov_len == data) {
+      last.iov_len += size;
+      return;
+    }
+  }
+  pieces_[piece_count_++] = {const_cast<uint8_t*>(data), size};
+  ++message.msg_iovlen;
+}
+
+}  // namespace plait::udp

@@ -1,0 +1,41 @@
+"""Every error that plait raises on purpose."""
+
+
+class PlaitError(Exception):
+    """The base of plait's errors. The message is one line that names the cause."""
+
+
+class ConfigError(PlaitError, ValueError):
+    """An argument or setting cannot work: a missing interface, a busy port, a bad size."""
+
+
+class SetupError(PlaitError, ConnectionError):
+    """A connection could not be set up."""
+
+
+class MismatchError(SetupError):
+    """The two ends disagree on the token, the protocol or the version."""
+
+
+class WaitTimeoutError(PlaitError, TimeoutError):
+    """A wait reached its timeout. Whatever it waited for is still under way."""
+
+
+class TransferError(PlaitError, ConnectionError):
+    """An operation failed, or its connection has."""
+
+
+class RemoteAccessError(TransferError):
+    """A write named a key that the peer does not have, or a range outside the region."""
+
+
+class ProtocolError(TransferError):
+    """One end broke the protocol's rules, and the other refused."""
+
+
+class PeerLostError(TransferError):
+    """The peer stopped answering."""
+
+
+class ClosedError(TransferError):
+    """One end closed the connection, or the endpoint is closed."""

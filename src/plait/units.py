@@ -1,0 +1,69 @@
+"""Quantities as people type them: ``64MiB``, ``2us``, ``1%``."""
+
+import re
+from collections.abc import Mapping
+from fractions import Fraction
+
+from plait.errors import ConfigError
+
+_QUANTITY = re.compile(r"\s*(\d+\.?\d*(?:e[+-]?\d{1,2})?|\.\d+)\s*(\S*)\s*", re.IGNORECASE)
+
+# As in perftest and nccl-tests, a bare K, M or G is binary.
+_SIZE_UNITS = {"": 1, "b": 1} | {
+    letter + suffix: base**power
+    for power, letter in enumerate("kmgt", start=1)
+    for suffix, base in (("", 1024), ("i", 1024), ("ib", 1024), ("b", 1000))
+}
+_SECOND_UNITS: dict[str, int | Fraction] = {
+    "": 1,
+    "ns": Fraction(1, 10**9),
+    "us": Fraction(1, 10**6),
+    "\N{GREEK SMALL LETTER MU}s": Fraction(1, 10**6),  # casefold maps the micro sign to this
+    "ms": Fraction(1, 10**3),
+    "s": 1,
+    "min": 60,
+    "h": 3600,
+}
+_SHARE_UNITS: dict[str, int | Fraction] = {"": 1, "%": Fraction(1, 100)}
+
+
+def _parse(text: str, units: Mapping[str, int | Fraction], what: str, examples: str) -> Fraction:
+    if "," in text:
+        raise ConfigError(
+            f"{text!r} is ambiguous: use a point for decimals and no thousands separator"
+        )
+    match = _QUANTITY.fullmatch(text) if len(text) < 100 else None
+    if not match or match[2].casefold() not in units:
+        raise ConfigError(f"{text!r} is not {what}: write it like {examples}")
+    return Fraction(match[1]) * units[match[2].casefold()]
+
+
+def parse_size(text: str) -> int:
+    """Bytes. ``1KB`` is 1,000; ``1KiB`` and ``1K`` are 1,024."""
+    size = _parse(text, _SIZE_UNITS, "a size", "4096, 64KiB or 1MB")
+    if size.denominator != 1:
+        raise ConfigError(f"{text!r} is not a whole number of bytes")
+    return int(size)
+
+
+def parse_seconds(text: str) -> float:
+    return float(_parse(text, _SECOND_UNITS, "a time", "5, 2.5s or 200ms"))
+
+
+def parse_share(text: str) -> float:
+    """A share from 0 to 1, given as a percentage or as a fraction."""
+    share = _parse(text, _SHARE_UNITS, "a share", "1% or 0.01")
+    if "%" not in text and share >= 1:
+        raise ConfigError(f"{text!r} is ambiguous: write {text.strip()}% if you mean a percentage")
+    if share > 1:
+        raise ConfigError(f"{text!r} is more than 100%")
+    return float(share)
+
+
+def format_size(size: float) -> str:
+    """``1 MiB``, ``1.5 GiB``, ``8 B``."""
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if size < 1024:
+            return f"{size:.4g} {unit}"
+        size /= 1024
+    return f"{size:.4g} TiB"
