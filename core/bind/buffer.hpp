@@ -14,7 +14,8 @@ class Buffer {
     if (PyObject_CheckBuffer(object.ptr())) {
       if (PyObject_GetBuffer(object.ptr(), &view_, PyBUF_STRIDES) != 0) throw nb::python_error();
       if (!PyBuffer_IsContiguous(&view_, 'C')) refuse(not_contiguous);
-      if (writable && view_.readonly) refuse("the buffer is read-only, so peers cannot write to it");
+      if (writable && view_.readonly)
+        refuse("the buffer is read-only, so peers cannot write to it");
       data_ = static_cast<uint8_t*>(view_.buf);
       size_ = view_.len;
       return;

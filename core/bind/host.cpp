@@ -40,7 +40,8 @@ void Host::write(uint32_t qp, nb::pointer_and_handle<Buffer> buffer, size_t star
   writes_.emplace(request.id, Pin{nb::borrow(buffer.h), std::move(token)});
   run([&request, qp](Engine& engine, Time now) {
     if (Connection* connection = engine.find(qp)) return connection->post(now, request);
-    engine.report({.kind = EventKind::written, .status = Status::closed, .qp = qp, .id = request.id});
+    engine.report(
+        {.kind = EventKind::written, .status = Status::closed, .qp = qp, .id = request.id});
   });
 }
 
@@ -105,7 +106,8 @@ void bind_host(nb::module_& module) {
       .def(
           "deny_path",
           [](Host& host, uint32_t qp, Port port, uint16_t index, bool denied) {
-            host.run(qp, [&](Connection& connection) { connection.deny_path(port, index, denied); });
+            host.run(qp,
+                     [&](Connection& connection) { connection.deny_path(port, index, denied); });
           },
           "qp"_a, "port"_a, "index"_a, "denied"_a)
       .def(

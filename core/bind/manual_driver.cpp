@@ -42,7 +42,8 @@ class ManualDriver final : public Host {
   void run(const Command& command) override { command(engine, now); }
 
   std::vector<Datagram> pull(Port port, size_t limit, bool control) {
-    if (port >= engine.port_count() || limit == 0) throw nb::value_error("no such port, or no room");
+    if (port >= engine.port_count() || limit == 0)
+      throw nb::value_error("no such port, or no room");
     std::vector<Packet> packets(limit);
     packets.resize(control ? engine.pull_control(now, port, packets)
                            : engine.pull_data(now, port, packets));

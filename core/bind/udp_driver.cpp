@@ -26,11 +26,12 @@ Network adopt(const std::vector<PlaneSockets>& planes, const DscpTable& dscp) {
   Network network;
   network.dscp = dscp;
   for (const PlaneSockets& plane : planes) {
-    network.planes.push_back({.local = plane.local,
-                              .receiver = Descriptor(plane.receiver),
-                              .senders = std::vector<Descriptor>(plane.senders.begin(), plane.senders.end()),
-                              .receive_buffer = plane.receive_buffer,
-                              .segmentation = plane.segmentation});
+    network.planes.push_back(
+        {.local = plane.local,
+         .receiver = Descriptor(plane.receiver),
+         .senders = std::vector<Descriptor>(plane.senders.begin(), plane.senders.end()),
+         .receive_buffer = plane.receive_buffer,
+         .segmentation = plane.segmentation});
   }
   return network;
 }
@@ -103,7 +104,8 @@ void bind_udp_driver(nb::module_& module) {
       .def(
           "add_peer",
           [](UdpDriver& self, const std::vector<Attachment>& planes) {
-            return self.driver->with_pump([&](Pump& pump) { return pump.network().peers.add(planes); });
+            return self.driver->with_pump(
+                [&](Pump& pump) { return pump.network().peers.add(planes); });
           },
           "planes"_a)
       .def(
@@ -126,7 +128,8 @@ void bind_udp_driver(nb::module_& module) {
           },
           "port"_a)
       .def(
-          "wait", [](UdpDriver& self, uint64_t seen, Time timeout) { self.driver->wait(seen, timeout); },
+          "wait",
+          [](UdpDriver& self, uint64_t seen, Time timeout) { self.driver->wait(seen, timeout); },
           "seen"_a, "timeout"_a, without_gil)
       .def(
           "wait_for_unclaimed_events",

@@ -26,13 +26,13 @@ struct PlaneStats {
   bool up = false;
   uint64_t packets = 0, retransmits = 0, bytes = 0;  // data sent
   Time rtt = 0;
-  uint64_t window = 0;  // bytes
+  uint64_t window = 0;                                  // bytes
   uint16_t good = 0, skipped = 0, bad = 0, denied = 0;  // entropy values in each state
 };
 
 struct ConnectionStats {
   std::vector<PlaneStats> planes;
-  uint64_t timeouts = 0, probes = 0, nacks = 0;     // as sender
+  uint64_t timeouts = 0, probes = 0, nacks = 0;   // as sender
   uint64_t packets_received = 0, duplicates = 0;  // as receiver
 };
 

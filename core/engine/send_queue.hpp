@@ -20,7 +20,8 @@ class SendQueue {
   SendQueue(Sequence first_packet, uint32_t pmtu) : end_(first_packet), pmtu_(pmtu) {}
 
   void push(const WriteRequest& request) {
-    const Sequence packets = std::max<Sequence>(1, (Sequence{request.source.size} + pmtu_ - 1) / pmtu_);
+    const Sequence packets =
+        std::max<Sequence>(1, (Sequence{request.source.size} + pmtu_ - 1) / pmtu_);
     immediates_posted_ += request.has_immediate;
     messages_.push_back({request, end_, end_ + packets - 1, immediates_posted_});
     end_ += packets;

@@ -67,7 +67,8 @@ void Driver::notify() {
     caller_.wake();
   }
   Sleeper& driver = driving_ ? caller_ : progress_;
-  if (pump_->has_output() || pump_->deadline() < driver.until || (events && !driving_)) driver.wake();
+  if (pump_->has_output() || pump_->deadline() < driver.until || (events && !driving_))
+    driver.wake();
 }
 
 void Driver::take_events(std::vector<Event>& events) {
@@ -83,7 +84,8 @@ void Driver::wait(uint64_t seen, Time timeout) {
   ++waits_;
   ++waiting_callers_;
   const auto done = [&] { return closed_ || produced() > seen; };
-  if (driving_) callers_.wait_until(lock, as_time_point(deadline), [&] { return done() || !driving_; });
+  if (driving_)
+    callers_.wait_until(lock, as_time_point(deadline), [&] { return done() || !driving_; });
   if (!driving_ && !done()) {
     driving_ = true;
     drive(lock, seen, deadline);
@@ -135,7 +137,8 @@ bool Driver::idle(Lock& lock, Sleeper& sleeper, Time last_work, Time deadline) {
   const timespec timeout{.tv_sec = left / second, .tv_nsec = left % second};
 
   lock.unlock();
-  const int ready = ppoll(watched.data(), own + 1 - watched.data(), timed ? &timeout : nullptr, nullptr);
+  const int ready =
+      ppoll(watched.data(), own + 1 - watched.data(), timed ? &timeout : nullptr, nullptr);
   lock = acquire();
 
   eventfd_t count;

@@ -76,9 +76,9 @@ class Driver {
   uint64_t waits_ = 0;
   Time caller_left_ = long_ago;
   int waiting_callers_ = 0;
-  bool driving_ = false;  // a caller is
-  bool hasty_ = false;    // the last caller came straight back after its previous wait
-  bool parked_ = false;   // the progress thread waits for a caller to leave, with no timeout
+  bool driving_ = false;        // a caller is
+  bool hasty_ = false;          // the last caller came straight back after its previous wait
+  bool parked_ = false;         // the progress thread waits for a caller to leave, with no timeout
   bool owes_feedback_ = false;  // and it has been put off once already
   bool closed_ = false;
   std::thread thread_;

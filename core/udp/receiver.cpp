@@ -124,7 +124,8 @@ void Receiver::deliver(Time now, const Arrival& arrival, std::optional<Node> nod
 // mean "trimmed".
 TrafficClass Receiver::classify(uint8_t dscp) const {
   const auto found = std::ranges::find(network_.dscp, dscp);
-  return static_cast<TrafficClass>(found == network_.dscp.end() ? 0 : found - network_.dscp.begin());
+  return static_cast<TrafficClass>(found == network_.dscp.end() ? 0
+                                                                : found - network_.dscp.begin());
 }
 
 }  // namespace plait::udp

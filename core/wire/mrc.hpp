@@ -62,7 +62,7 @@ struct Tseth {
   bool private_unit = false;  // tsr: the responder must echo the value untouched
 };
 
-struct Write {  // METH, TSETH, RETH and ImmDt (§6.2.2)
+struct Write {           // METH, TSETH, RETH and ImmDt (§6.2.2)
   uint64_t address = 0;  // of this packet's payload
   uint32_t key = 0;
   uint32_t message_size = 0;

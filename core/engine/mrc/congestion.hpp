@@ -17,7 +17,7 @@ struct Transmission {
 };
 
 enum class Loss : uint8_t {
-  inferred,    // later packets arrived
+  inferred,  // later packets arrived
   timeout,
   trimmed,
   refused,     // any other NACK

@@ -155,8 +155,8 @@ void Requester::detect_loss(Time now, const hdr::Sack& sack, Sequence cack, bool
 
 void Requester::judge(Time now, Sequence psn, Time arrived_through) {
   Record& record = board_[psn];
-  const Time margin = std::max({qp_.settings.reorder_margin, reordering_,
-                                paths_[record.latest.plane].rtt.smoothed() / 4});
+  const Time margin = std::max(
+      {qp_.settings.reorder_margin, reordering_, paths_[record.latest.plane].rtt.smoothed() / 4});
   if (arrived_through - record.latest.time <= margin) return;
   if (record.fast_resent && qp_.settings.fast_resend_once) return;
   record.fast_resent = true;
@@ -208,8 +208,8 @@ void Requester::on_ack(Time now, const hdr::Bth& bth, const hdr::Ack& ack) {
   const Sequence cack = unwrap<24>(bth.psn, board_.oldest());
   const auto kind = static_cast<uint8_t>(ack.syndrome);
   const bool positive = kind <= static_cast<uint8_t>(hdr::Syndrome::ack);
-  const bool negative =
-      ack.syndrome >= hdr::Syndrome::invalid_request && ack.syndrome <= hdr::Syndrome::remote_operation;
+  const bool negative = ack.syndrome >= hdr::Syndrome::invalid_request &&
+                        ack.syndrome <= hdr::Syndrome::remote_operation;
   if (cack >= board_.next() || !(positive || negative)) {
     ++qp_.engine.drops().stale;
     return;

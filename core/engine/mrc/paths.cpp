@@ -57,7 +57,8 @@ std::optional<Time> Paths::on_probe_reply(Time now, Path path, uint16_t id) {
   if (std::exchange(probe.answered, true)) return probe.time;
 
   Plane& plane = planes_[path.plane];
-  const bool returns = !(up_ & port_bit(path.plane)) && (qp_.engine.ports_up() & port_bit(path.plane));
+  const bool returns =
+      !(up_ & port_bit(path.plane)) && (qp_.engine.ports_up() & port_bit(path.plane));
   if (returns) {
     up_ |= port_bit(path.plane);
     plane.rtt = RttEstimator(now - probe.time);
@@ -129,7 +130,8 @@ Time Paths::try_to_revive(Time now, Port port) {
 
   if (now >= plane.last_revival + probe_interval(plane, plane.idle_probes)) {
     if (down) probe(now, port, plane.entropies.next_allowed(), false);
-    for (unsigned left = std::min<unsigned>(revival_probes, plane.entropies.bad_count()); left; --left) {
+    for (unsigned left = std::min<unsigned>(revival_probes, plane.entropies.bad_count()); left;
+         --left) {
       probe(now, port, plane.entropies.next_bad(), false);
     }
     plane.last_revival = now;

@@ -6,7 +6,8 @@
 namespace plait::engine::mrc {
 namespace {
 
-std::unique_ptr<Congestion> make_congestion(const Settings& settings, const ConnectionSetup& setup) {
+std::unique_ptr<Congestion> make_congestion(const Settings& settings,
+                                            const ConnectionSetup& setup) {
   const uint32_t mtu = nominal_size(hdr::write_header_size(settings.timestamps, false), setup.pmtu);
   return settings.nscc ? make_nscc(settings, mtu) : make_plane_windows(setup, mtu);
 }
@@ -128,11 +129,11 @@ void Requester::build(Time now, uint32_t number, Sequence psn, Path path, bool a
                    .rqmsn = request.has_immediate ? message.immediate_number : uint16_t{0},
                    .msn = static_cast<uint16_t>(number)};
   if (qp_.settings.timestamps) {
-    write.timestamp = {.ticks = static_cast<uint16_t>(now / hdr::timestamp_tick_ns), .present = true};
+    write.timestamp = {.ticks = static_cast<uint16_t>(now / hdr::timestamp_tick_ns),
+                       .present = true};
   }
-  packet = {qp_.data_envelope(path, again),
-            {qp_.bth(opcode, psn), write},
-            queue_.payload(message, psn)};
+  packet = {
+      qp_.data_envelope(path, again), {qp_.bth(opcode, psn), write}, queue_.payload(message, psn)};
   packet.header.bth.retransmission = again;
 }
 

@@ -50,7 +50,8 @@ class Requester {
   void mark_arrived(Time now, Sequence psn, bool latest_copy = false);
   void mark_arrived_through(Time now, Sequence cack);
   void learn_reordering(Port plane, Time sent);
-  void detect_loss(Time now, const hdr::Sack& sack, Sequence cack, bool fresh, Transmission trigger);
+  void detect_loss(Time now, const hdr::Sack& sack, Sequence cack, bool fresh,
+                   Transmission trigger);
   void judge(Time now, Sequence psn, Time arrived_through);
   void mark_lost(Time now, Sequence psn, Loss kind);
   void complete(Status status);
@@ -72,7 +73,7 @@ class Requester {
 
   Time last_progress_ = 0;
   Time ack_awaited_since_ = never;
-  Time reordering_ = 0;  // by how much packets of one plane have been seen to overtake
+  Time reordering_ = 0;          // by how much packets of one plane have been seen to overtake
   Sequence received_units_ = 0;  // the highest rcvd_bytes so far
   uint64_t timeouts_ = 0, nacks_ = 0;
   uint32_t next_message_ = 1;  // holds the next new packet

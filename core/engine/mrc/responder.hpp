@@ -51,7 +51,7 @@ class Responder {
   Sequence refused_psn_ = never;  // the first request that must draw a NAK
   Time release_at_ = never;
   uint64_t received_bytes_ = 0, packets_ = 0, duplicates_ = 0;
-  std::vector<HeldImmediate> immediates_;  // by rising PSN
+  std::vector<HeldImmediate> immediates_;       // by rising PSN
   std::array<uint16_t, max_ports> latest_psn_;  // low bits, for each port
   uint32_t pmtu_;
   uint32_t unsacked_bytes_ = 0;

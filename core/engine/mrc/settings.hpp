@@ -29,7 +29,7 @@ struct Settings {
   uint16_t entropies = 1;
   uint16_t first_source_port = 0;
   uint16_t pkey = 0xFFFF;
-  bool trimmable = false;  // switches may trim our data
+  bool trimmable = false;   // switches may trim our data
   bool timestamps = false;  // requests carry a TSETH
 
   // Responder.
@@ -53,8 +53,8 @@ struct Settings {
   Time give_up_after = never;        // without progress
 
   // Loss detection and path health.
-  Time probe_margin = 0;     // least lateness that draws a probe
-  Time reorder_margin = 0;   // least overtaking that counts as loss
+  Time probe_margin = 0;      // least lateness that draws a probe
+  Time reorder_margin = 0;    // least overtaking that counts as loss
   Time plane_dead_after = 0;  // least silence that condemns a plane
   Time max_probe_interval = 0;
   uint8_t losses_to_retire = 1;  // in a row, on one EV
