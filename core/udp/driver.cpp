@@ -9,7 +9,6 @@
 namespace plait::udp {
 namespace {
 
-constexpr Time spin_time = 60 * microsecond;
 // A caller that came back within `hasty_gap` is expected back again, so for `grace` the progress
 // thread stays out of its way and the feedback it owes can follow its next write.
 constexpr Time hasty_gap = 250 * microsecond;
@@ -102,9 +101,10 @@ void Driver::wait(uint64_t seen, Time timeout) {
 }
 
 void Driver::drive(Lock& lock, uint64_t seen, Time deadline) {
-  for (Time last_work = clock_now(); !closed_;) {
+  for (spinner_.start(clock_now()); !closed_;) {
     bool worked = pump_->receive();
     if (produced() > seen) {
+      spinner_.found_work(clock_now());
       // Keep the planes busy while the caller is away.
       pump_->send_data();
       if (owes_feedback_) pump_->send_control();
@@ -115,15 +115,15 @@ void Driver::drive(Lock& lock, uint64_t seen, Time deadline) {
     worked |= pump_->send_data();
     owes_feedback_ = false;
     const Time now = clock_now();
-    if (worked) last_work = now;
-    if (now >= deadline || !idle(lock, caller_, last_work, deadline)) return;
+    if (worked) spinner_.found_work(now);
+    if (now >= deadline || !idle(lock, caller_, deadline)) return;
   }
 }
 
 // Lets other threads in, and sleeps if there has been nothing to do for a while. False on a signal.
-bool Driver::idle(Lock& lock, Sleeper& sleeper, Time last_work, Time deadline) {
+bool Driver::idle(Lock& lock, Sleeper& sleeper, Time deadline) {
   const Time now = clock_now();
-  if (now - last_work < spin_time || pump_->has_output()) {
+  if (pump_->has_output() || spinner_.keep_spinning(now)) {
     yield(lock);
     return true;
   }
@@ -154,7 +154,6 @@ void Driver::run_progress_thread() {
   pthread_setname_np(pthread_self(), "plait-progress");
 
   Lock lock = acquire();
-  Time last_work = long_ago;
   uint64_t waits_seen = 0;
   while (!closed_) {
     const Time now = clock_now();
@@ -168,12 +167,12 @@ void Driver::run_progress_thread() {
       bool worked = pump_->receive();
       worked |= pump_->send_control();
       worked |= pump_->send_data();
-      if (worked) last_work = clock_now();
+      if (worked) spinner_.found_work(clock_now());
       if (!engine_->events().empty()) {
         callers_.notify_all();
         unclaimed_.notify_all();
       }
-      idle(lock, progress_, last_work, never);
+      idle(lock, progress_, never);
     }
   }
 }

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "udp/pump.hpp"
+#include "udp/spinner.hpp"
 
 namespace plait::udp {
 
@@ -63,7 +64,7 @@ class Driver {
   void notify();
   uint64_t produced() const { return taken_ + engine_->events().size(); }
   void drive(Lock& lock, uint64_t seen, Time deadline);
-  bool idle(Lock& lock, Sleeper& sleeper, Time last_work, Time deadline);
+  bool idle(Lock& lock, Sleeper& sleeper, Time deadline);
   void run_progress_thread();
 
   std::unique_ptr<Engine> engine_;
@@ -72,6 +73,7 @@ class Driver {
   std::atomic<int> contenders_ = 0;  // threads that want the lock
   std::condition_variable callers_, standby_, unclaimed_;
   Sleeper caller_, progress_;
+  Spinner spinner_;
   uint64_t taken_ = 0;
   uint64_t waits_ = 0;
   Time caller_left_ = long_ago;

@@ -1,0 +1,80 @@
+"""Multipath RDMA for AI clusters, in software."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from plait.errors import (
+    ClosedError,
+    ConfigError,
+    MismatchError,
+    PeerLostError,
+    PlaitError,
+    ProtocolError,
+    RemoteAccessError,
+    SetupError,
+    TransferError,
+    WaitTimeoutError,
+)
+
+if TYPE_CHECKING:
+    from plait.profiles import Profile
+    from plait.transport.connection import Connection
+    from plait.transport.endpoint import Endpoint
+    from plait.transport.faults import Faults
+    from plait.transport.listener import Listener
+    from plait.transport.operations import Operation, Waitable
+    from plait.transport.regions import Region, RemoteRegion
+    from plait.transport.stats import ConnectionStats, EndpointStats, PlaneStats, PortStats
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ClosedError",
+    "ConfigError",
+    "Connection",
+    "ConnectionStats",
+    "Endpoint",
+    "EndpointStats",
+    "Faults",
+    "Listener",
+    "MismatchError",
+    "Operation",
+    "PeerLostError",
+    "PlaitError",
+    "PlaneStats",
+    "PortStats",
+    "Profile",
+    "ProtocolError",
+    "Region",
+    "RemoteAccessError",
+    "RemoteRegion",
+    "SetupError",
+    "TransferError",
+    "WaitTimeoutError",
+    "Waitable",
+]
+
+# Imported on first use, so that a command pays only for what it needs.
+_HOMES = {
+    "profiles": ("Profile",),
+    "transport.connection": ("Connection",),
+    "transport.endpoint": ("Endpoint",),
+    "transport.faults": ("Faults",),
+    "transport.listener": ("Listener",),
+    "transport.operations": ("Operation", "Waitable"),
+    "transport.regions": ("Region", "RemoteRegion"),
+    "transport.stats": ("ConnectionStats", "EndpointStats", "PlaneStats", "PortStats"),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for module, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(import_module(f"plait.{module}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'plait' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

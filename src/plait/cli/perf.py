@@ -1,0 +1,149 @@
+"""``plait perf``: goodput and latency between two endpoints."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import secrets
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+from typer import Option
+
+from plait import units
+from plait.errors import ConfigError
+
+if TYPE_CHECKING:
+    from plait.perf.job import Job, Test
+
+T = TypeVar("T")
+
+app = typer.Typer(
+    help="Measure goodput and latency, on one host or between two.", no_args_is_help=True
+)
+
+
+def _command(test: Test, default_size: str) -> Callable[..., None]:
+    def run(
+        size: Annotated[str, Option(metavar="S", help="Of each write.")] = default_size,
+        seconds: Annotated[str, Option(metavar="N", help="How long to run.")] = "3",
+        planes: Annotated[
+            int | None, Option(metavar="N", help="Planes to use: by default 1, or all of --bind.")
+        ] = None,
+        loss: Annotated[str, Option(metavar="P", help="Packets to drop each way, as 1%.")] = "0",
+        listen: Annotated[
+            str | None, Option(metavar="[HOST:]PORT", help="Serve one run for --connect.")
+        ] = None,
+        connect: Annotated[
+            str | None, Option(metavar="HOST:PORT", help="Run against a --listen there.")
+        ] = None,
+        bind: Annotated[
+            str | None, Option(metavar="ADDR,...", help="An address or interface for each plane.")
+        ] = None,
+        protocol: Annotated[str, Option(metavar="NAME", help="The transport.")] = "mrc",
+        profile: Annotated[str, Option(metavar="NAME", help="Policies: host or spec.")] = "host",
+        timeout: Annotated[str, Option(metavar="N", help="Seconds to bear a silent peer.")] = "10",
+        seed: Annotated[int, Option(metavar="N", help="Decides which packets --loss drops.")] = 1,
+        as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    ) -> None:
+        from plait.perf.job import Job
+
+        if listen is not None and connect is not None:
+            raise ConfigError("give --listen on one host and --connect on the other, not both")
+        share = _parse("--loss", units.parse_share, loss)
+        job = Job(test, _parse("--size", units.parse_size, size), share, seed)
+        duration = _parse("--seconds", units.parse_seconds, seconds)
+        if duration <= 0:
+            raise ConfigError("--seconds must be more than 0")
+        options = {
+            "planes": _choose_planes(bind, planes, listen, connect),
+            "protocol": protocol.lower(),
+            "profile": profile.lower(),
+            "timeout": _parse("--timeout", units.parse_seconds, timeout),
+        }
+        if listen is not None:
+            report = _serve(options, listen, share)
+        else:
+            report = _measure(options, connect, job, duration)
+
+        if as_json:
+            print(json.dumps(report))
+        else:
+            from plait.cli.perf_view import print_report
+
+            print_report(report)
+        if not report["verified"]:
+            print("plait: the data that arrived is not the data that was sent", file=sys.stderr)
+            raise typer.Exit(1)
+
+    return run
+
+
+_TWO_HOSTS = "Both ends start here, unless --listen or --connect is given; those share PLAIT_TOKEN."
+app.command("write", help=f"Stream verified writes.\n\n{_TWO_HOSTS}")(_command("write", "1MiB"))
+app.command("latency", help=f"Time round trips.\n\n{_TWO_HOSTS}")(_command("latency", "8"))
+
+
+def _parse(flag: str, parse: Callable[[str], T], text: str) -> T:
+    try:
+        return parse(text)
+    except ConfigError as error:
+        raise ConfigError(f"{flag}: {error}") from None
+
+
+def _choose_planes(
+    bind: str | None, count: int | None, listen: str | None, connect: str | None
+) -> list[str]:
+    from plait._core import MAX_PLANES
+    from plait.transport.addresses import resolve_host, source_address_for, split_host_port
+
+    if count is not None and not 1 <= count <= MAX_PLANES:
+        raise ConfigError(f"--planes must be from 1 to {MAX_PLANES}, not {count}")
+    if bind is not None:
+        given = bind.split(",")
+        if count is not None and count > len(given):
+            raise ConfigError(f"--planes {count} needs as many in --bind, which has {len(given)}")
+        return given[:count]
+
+    host = split_host_port(listen or connect or 0)[0] or "127.0.0.1"
+    address = source_address_for(host) if connect else resolve_host(host)[0]
+    if address.is_loopback:
+        return [f"127.0.0.{n + 1}" if address.version == 4 else "::1" for n in range(count or 1)]
+    if address.is_unspecified or (count or 1) > 1:
+        raise ConfigError("say which address or interface each plane uses, with --bind")
+    return [str(address)]
+
+
+def _serve(options: dict[str, Any], address: str, loss: float) -> dict[str, Any]:
+    from plait.perf.responder import respond
+    from plait.transport.addresses import join_host_port, split_host_port
+    from plait.transport.endpoint import Endpoint
+
+    with Endpoint(**options) as endpoint:
+        with endpoint.listen(address) as listener:
+            if sys.stderr.isatty() or split_host_port(address)[1] == 0:
+                print(f"listening on {join_host_port(*listener.address)}", file=sys.stderr)
+            peer = listener.accept()
+        return respond(endpoint, peer, loss)
+
+
+def _measure(
+    options: dict[str, Any], address: str | None, job: Job, seconds: float
+) -> dict[str, Any]:
+    from plait.perf.initiator import initiate
+    from plait.perf.local import local_responder
+    from plait.transport.endpoint import Endpoint
+
+    if address is None:
+        options = options | {"token": secrets.token_hex(16)}
+    with Endpoint(**options) as endpoint, contextlib.ExitStack() as stack:
+        where = stack.enter_context(local_responder(options)) if address is None else address
+        peer = stack.enter_context(endpoint.connect(where))
+        watcher = None
+        if sys.stderr.isatty():
+            from plait.cli.perf_view import live_view
+
+            watcher = stack.enter_context(live_view())
+        return initiate(endpoint, peer, job, seconds, watcher)

@@ -1,0 +1,1 @@
+"""Measuring runs between two endpoints, with every byte accounted for."""

@@ -1,0 +1,104 @@
+"""The connecting end of a run: it writes, times, and reports."""
+
+from array import array
+from collections import deque
+from dataclasses import asdict
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from plait.perf.job import END, NOWHERE, REGION, Job, report_interval
+from plait.perf.meter import Meter, Watcher
+from plait.perf.pattern import Walk
+from plait.transport.connection import Connection
+from plait.transport.endpoint import Endpoint
+from plait.transport.faults import Faults
+from plait.transport.operations import Operation
+from plait.transport.regions import RemoteRegion
+
+_PATIENCE = 60  # seconds for the other end to prepare or check its buffer
+_MAX_DEPTH = 256
+_HORIZON = 0.2  # seconds of work to keep posted: enough for any RTT, and quick to drain
+
+
+def initiate(
+    endpoint: Endpoint, peer: Connection, job: Job, seconds: float, watcher: Watcher | None = None
+) -> dict[str, Any]:
+    """Runs the job against a peer that calls `respond`, and returns the report."""
+    peer._send(job.to_message())
+    walk = Walk(job.size, peer.pmtu, filled=True)
+    echoes = Walk(job.size, peer.pmtu, filled=False) if job.test == "latency" else None
+    if echoes:
+        endpoint.register(echoes.buffer, REGION)
+    region = peer.region(REGION, _PATIENCE)
+    endpoint.inject(Faults(loss=job.loss, seed=job.seed))
+
+    meter = Meter(peer, job.size, seconds, watcher)
+    latencies: dict[str, float] = {}
+    echoed = True
+    if echoes:
+        latencies, echoed = _ping(peer, walk, echoes, region, meter)
+    else:
+        _stream(peer, walk, region, meter)
+    stats = peer.stats()
+
+    peer.write(b"", NOWHERE, immediate=END)
+    verdict = peer._receive("verdict", _PATIENCE)
+    agreed = verdict.get("verified") is True and verdict.get("messages") == meter.completed
+    sent = sum(plane.payload_bytes for plane in stats.planes)
+    return {
+        "test": job.test,
+        "protocol": endpoint.protocol,
+        "size_bytes": job.size,
+        "pmtu_bytes": peer.pmtu,
+        **latencies,
+        "packets": stats.packets,
+        "retransmits": stats.retransmits,
+        "verified": agreed and echoed,
+        "planes": [asdict(plane) | {"share": plane.payload_bytes / sent} for plane in stats.planes],
+        **meter.summary(),
+    }
+
+
+def _stream(peer: Connection, walk: Walk, region: RemoteRegion, meter: Meter) -> None:
+    pending: deque[Operation] = deque()
+    recent: deque[float] = deque(maxlen=_MAX_DEPTH)  # times of completion
+    posted, limit = 0, walk.slots  # a slot is not written again until the peer has checked it
+    while pending or not meter.finished:
+        while len(pending) < 2 + len(recent) and not meter.finished:
+            if posted == limit:
+                report = peer.next_immediate()
+                if pending and not report.done():
+                    break
+                report.wait()
+                limit += report_interval(walk.slots)
+            walk.stamp(posted)
+            offset = walk.offset(posted)
+            pending.append(peer.write(walk.view(posted), region, offset, immediate=posted % END))
+            posted += 1
+        pending.popleft().wait()
+        meter.complete(now := perf_counter())
+        recent.append(now)
+        while recent[0] < now - _HORIZON:
+            recent.popleft()
+
+
+def _ping(
+    peer: Connection, walk: Walk, echoes: Walk, region: RemoteRegion, meter: Meter
+) -> tuple[dict[str, float], bool]:
+    """Returns the round trip's percentiles, and whether every echo was right."""
+    times, wrong = array("f"), 0
+    while not meter.finished:
+        count = meter.completed
+        walk.stamp(count)
+        message, offset, number = walk.view(count), walk.offset(count), count % END
+        start = perf_counter()
+        peer.write(message, region, offset, immediate=number)
+        echoed = peer.next_immediate().wait()
+        now = perf_counter()
+        times.append(now - start)
+        meter.complete(now)
+        wrong += echoed != number or not echoes.holds(count)
+    percentiles = np.percentile(times, [50, 99, 99.9]) * 1e6
+    return dict(zip(("p50_us", "p99_us", "p999_us"), percentiles.tolist(), strict=True)), not wrong

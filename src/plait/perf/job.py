@@ -1,0 +1,58 @@
+"""What the connecting end asks the listening end to do."""
+
+from dataclasses import asdict, dataclass
+from typing import Literal, Self
+
+import psutil
+
+from plait.errors import ConfigError
+from plait.perf.pattern import slot_count
+from plait.transport.messages import Message, MessageError, read, read_int
+from plait.transport.regions import RemoteRegion
+from plait.units import format_size
+
+Test = Literal["write", "latency"]
+
+REGION = "perf"
+END = 2**32 - 1  # as an immediate; message numbers are sent modulo this
+NOWHERE = RemoteRegion(0, 0)  # an empty write needs no key
+_COPIES = 4  # of the buffer, with both ends on one host and the final check
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    test: Test
+    size: int
+    loss: float = 0.0
+    seed: int = 1
+
+    def __post_init__(self) -> None:
+        if self.size < 1:
+            raise ConfigError("the size must be at least one byte")
+        needed, free = (
+            _COPIES * slot_count(self.size) * self.size,
+            psutil.virtual_memory().available,
+        )
+        if needed > free:
+            raise ConfigError(
+                f"messages of {format_size(self.size)} need {format_size(needed)} of memory, "
+                f"and {format_size(free)} is free"
+            )
+
+    def to_message(self) -> Message:
+        return {"kind": "job", **asdict(self), "loss": float(self.loss), "seed": self.seed % 2**63}
+
+    @classmethod
+    def from_message(cls, message: Message) -> Self:
+        test = read(message, "test", str)
+        if test not in ("write", "latency"):
+            raise MessageError("a test that this plait does not have")
+        size, seed = read_int(message, "size", 1, 2**62), read_int(message, "seed", 0, 2**63)
+        return cls(
+            "write" if test == "write" else "latency", size, read(message, "loss", float), seed
+        )
+
+
+def report_interval(slots: int) -> int:
+    """After how many messages the receiver says which slots may be written again."""
+    return max(1, slots // 4)

@@ -1,0 +1,1 @@
+"""Endpoints, connections and regions: RDMA verbs that read like sockets."""

@@ -1,0 +1,401 @@
+"""A connection to one peer."""
+
+from __future__ import annotations
+
+import operator
+from collections import deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self
+
+from plait import _core, errors
+from plait.errors import ClosedError, ConfigError, RemoteAccessError, TransferError
+from plait.transport import messages
+from plait.transport.mailbox import Mailbox
+from plait.transport.messages import Message, MessageError
+from plait.transport.operations import NextImmediate, Operation, Waker
+from plait.transport.reactor import seconds
+from plait.transport.regions import RemoteRegion, check_name, pin
+from plait.transport.stats import ConnectionStats, PlaneStats
+
+if TYPE_CHECKING:
+    from plait.transport.station import Peer, Station
+
+# Immediates that a peer may send before the program here has taken any.
+IMMEDIATE_CREDITS = 1024
+_MAX_MESSAGE = 1 << 30  # the wire's limit is just under 4 GiB
+_MAX_UNREAD_MAIL = 256
+LINGER = 1.0  # seconds to wait for the peer's goodbye
+
+_Status = _core.Status
+_FAILURES: dict[_core.Status, tuple[type[TransferError], str]] = {
+    _Status.closed: (ClosedError, "the connection to {peer} is closed"),
+    _Status.peer_silent: (errors.PeerLostError, "{peer} stopped answering"),
+    _Status.retries_exceeded: (errors.PeerLostError, "{peer} did not answer any retry"),
+    _Status.remote_access: (RemoteAccessError, "{peer} refused a write: wrong key or range"),
+    _Status.invalid_request: (errors.ProtocolError, "{peer} refused a request as invalid"),
+    _Status.remote_operation: (errors.ProtocolError, "the connection has failed at {peer}"),
+    _Status.peer_access: (RemoteAccessError, "{peer} wrote with a wrong key or range"),
+    _Status.peer_invalid_request: (errors.ProtocolError, "{peer} sent an invalid request"),
+    _Status.peer_overrun: (errors.ProtocolError, "{peer} sent too many immediates"),
+}
+
+_Write = tuple[_core.Buffer, int, int, int | None, Operation]
+
+
+class _Part:
+    """Stands for a long write in each of its messages but the last."""
+
+    def __init__(self, whole: Operation) -> None:
+        self._whole = whole
+
+    def _finish(self, status: int) -> None:
+        if status:  # the rest fail with it, at the same moment
+            self._whole._finish(status)
+
+
+class Connection:
+    """Made by `Endpoint.connect` and `Listener.accept`. Any thread may use it."""
+
+    __slots__ = (
+        "_backlog",
+        "_credits",
+        "_failure",
+        "_final_stats",
+        "_immediates",
+        "_last_pulse",
+        "_last_write",
+        "_mail",
+        "_mailbox",
+        "_peer_closed",
+        "_qp",
+        "_reactor",
+        "_remote",
+        "_said_goodbye",
+        "_station",
+        "_taken",
+        "_wakers",
+        "_writable",
+        "peer",
+        "pmtu",
+    )
+
+    def __init__(
+        self,
+        station: Station,
+        remote: Peer,
+        qp: int,
+        mailbox: Mailbox,
+        *,
+        peer: str,
+        pmtu: int,
+        credits: int,
+    ) -> None:
+        self.peer = peer
+        """The peer's name, for messages."""
+        self.pmtu = pmtu
+        """The payload of a full packet, in bytes."""
+        self._station, self._reactor, self._remote = station, station.reactor, remote
+        self._qp, self._mailbox = qp, mailbox
+        self._credits, self._taken = credits, 0
+        self._immediates: list[int] = []
+        self._backlog: deque[_Write] | None = None  # writes that wait for a credit
+        self._mail: list[Message] | None = None
+        self._wakers: list[Waker] | None = None
+        self._last_write: Operation | None = None
+        self._last_pulse = 0.0
+        self._writable = True
+        self._said_goodbye = self._peer_closed = False
+        self._failure: TransferError | None = None
+        self._final_stats: ConnectionStats | None = None
+
+    def write(
+        self, data: Any, region: RemoteRegion, offset: int = 0, *, immediate: int | None = None
+    ) -> Operation:
+        """Starts writing `data` into the peer's region, `offset` bytes in.
+
+        `data` is any contiguous buffer. It is not copied, so leave it unchanged until the
+        operation is done. Writes complete in order, but their bytes may land in any order. The
+        peer gets the 32-bit `immediate` once this write and all earlier ones are in place.
+        """
+        buffer, offset = pin(data, writable=False), operator.index(offset)
+        if not 0 <= offset <= region.size - buffer.size:
+            raise RemoteAccessError(
+                f"{buffer.size} bytes at offset {offset} do not fit the region of "
+                f"{region.size} bytes on {self.peer}"
+            )
+        if immediate is not None and not 0 <= (immediate := operator.index(immediate)) < 1 << 32:
+            raise ConfigError(f"an immediate must fit 32 bits unsigned, and {immediate} does not")
+        operation = Operation(self)
+        with self._reactor.lock:
+            if not self._writable:
+                raise self._end_error()
+            if self._backlog or (immediate is not None and not self._credits):
+                self._backlog = self._backlog or deque()
+                self._backlog.append((buffer, region.key, offset, immediate, operation))
+            else:
+                self._post(buffer, region.key, offset, immediate, operation)
+        return operation
+
+    def next_immediate(self) -> NextImmediate:
+        """The next immediate that the peer sends, to ``wait()`` for or ``await``."""
+        return NextImmediate(self)
+
+    def region(self, name: str, timeout: float | None = 10) -> RemoteRegion:
+        """The peer's region of this name, waiting up to `timeout` for it to be registered."""
+        check_name(name)
+        reactor, pause = self._reactor, 0.001
+        deadline = reactor.now() + seconds(timeout)
+        while True:
+            self._send({"kind": "lookup", "name": name})
+            answer = self._receive("region", self._station.timeout, name=name)
+            if "key" in answer:
+                return RemoteRegion(answer["key"], answer["size"])
+            left = deadline - reactor.now()
+            if left <= 0:
+                known = messages.printable(answer.get("known") or "none")
+                raise errors.WaitTimeoutError(
+                    f"{self.peer} has no region named {name!r}; it has: {known}"
+                )
+            reactor.pause(min(pause := min(2 * pause, 0.1), left))
+
+    def stats(self) -> ConnectionStats:
+        with self._reactor.lock:
+            raw = self._reactor.driver.stats(self._qp)
+            if self._final_stats:
+                return self._final_stats
+        assert raw is not None
+        ends = zip(raw.planes, self._station.attachments, self._remote.planes, strict=False)
+        planes = tuple(
+            PlaneStats(
+                local=str(local.address),
+                remote=str(remote.address),
+                up=plane.up,
+                packets=plane.packets,
+                retransmits=plane.retransmits,
+                payload_bytes=plane.bytes,
+                rtt_us=plane.rtt / 1000,
+                window_bytes=plane.window,
+                good_paths=plane.good,
+                bad_paths=plane.bad,
+            )
+            for plane, local, remote in ends
+        )
+        return ConnectionStats(
+            planes, raw.timeouts, raw.probes, raw.nacks, raw.packets_received, raw.duplicates
+        )
+
+    def close(self, timeout: float | None = 10) -> None:
+        """Lets posted writes finish for up to `timeout`, tells the peer, and fails what is left."""
+        close_all([self], seconds(timeout))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        self.close(0) if error_type else self.close()
+
+    def __repr__(self) -> str:
+        return f"<Connection to {self.peer}{', ended' if self._ended() else ''}>"
+
+    # Writes and immediates.
+
+    def _post(
+        self,
+        buffer: _core.Buffer,
+        key: int,
+        offset: int,
+        immediate: int | None,
+        operation: Operation,
+    ) -> None:
+        write, start, size = self._reactor.driver.write, 0, buffer.size
+        while size - start > _MAX_MESSAGE:
+            part = _Part(operation)
+            write(self._qp, buffer, start, _MAX_MESSAGE, key, offset + start, None, part)
+            start += _MAX_MESSAGE
+        if immediate is not None:
+            self._credits -= 1
+        self._last_write = operation
+        write(self._qp, buffer, start, size - start, key, offset + start, immediate, operation)
+
+    def _take_immediate(self) -> int | None:
+        with self._reactor.lock:
+            if not self._immediates:
+                return None
+            self._taken += 1
+            if self._taken == IMMEDIATE_CREDITS // 4 and not self._ended():
+                self._reactor.driver.post_receives(self._qp, self._taken)
+                self._mailbox.send({"kind": "credits", "count": self._taken})
+                self._taken = 0
+            return self._immediates.pop(0)
+
+    def _add_credits(self, count: int) -> None:
+        self._credits += count
+        while self._backlog and (self._credits or self._backlog[0][3] is None):
+            self._post(*self._backlog.popleft())
+
+    # Waiting.
+
+    def _wait_until(self, ready: Callable[[], object], timeout: float) -> bool:
+        reactor = self._reactor
+        if reactor.wait_until(ready, min(timeout, self._station.pulse)):
+            return True
+        deadline = reactor.now() + timeout - min(timeout, self._station.pulse)
+        while True:
+            pulse, left = self._check_pulse(), deadline - reactor.now()
+            if left <= 0:
+                return False
+            if reactor.wait_until(ready, min(left, pulse)):
+                return True
+
+    def _check_pulse(self) -> float:
+        """Only a write finds out that a peer is dead, so one who waits sends an empty one now and
+        then. Returns the seconds until the next is due."""
+        now, pulse = self._reactor.now(), self._station.pulse
+        if now >= self._last_pulse + pulse:
+            self._last_pulse = now
+            self._reactor.driver.write(self._qp, _core.Buffer(b""), 0, 0, 0, 0, None, None)
+        return self._last_pulse + pulse - now
+
+    def _waker_list(self) -> list[Waker]:
+        if self._wakers is None:
+            self._wakers = []
+        return self._wakers
+
+    def _wake(self) -> None:
+        for wake in tuple(self._wakers or ()):
+            wake()
+
+    # Mail.
+
+    def _send(self, message: Message) -> None:
+        with self._reactor.lock:
+            if self._ended():
+                raise self._end_error()
+            self._mailbox.send(message)
+
+    def _receive(self, kind: str, timeout: float, **fields: object) -> Message:
+        """Takes the oldest message of this kind that has these values."""
+        wanted, found = {"kind": kind, **fields}.items(), []
+
+        def take() -> bool:
+            with self._reactor.lock:
+                for index, message in enumerate(self._mail or ()):
+                    if self._mail and wanted <= message.items():
+                        found.append(self._mail.pop(index))
+                        return True
+                return self._ended()
+
+        if not self._wait_until(take, timeout):
+            raise errors.WaitTimeoutError(f"waited {timeout:g} s for a {kind} from {self.peer}")
+        if not found:
+            raise self._end_error()
+        return found[0]
+
+    def _on_mail(self, immediate: int) -> None:
+        try:
+            for message in self._mailbox.receive(immediate):
+                self._on_message(message)
+        except MessageError as error:
+            self._fail(errors.ProtocolError(f"{self.peer} sent {error}"))
+            self._reactor.driver.fail(self._qp, _Status.peer_invalid_request)
+        self._advance_closing()
+
+    def _on_message(self, message: Message) -> None:
+        kind = messages.read(message, "kind", str)
+        if kind == "credits":
+            self._add_credits(messages.read_int(message, "count", 1, 1 << 20))
+        elif kind == "lookup":
+            self._mailbox.send(self._station.regions.describe(messages.read(message, "name", str)))
+        elif kind == "goodbye":
+            self._peer_closed, self._writable = True, False
+            self._drop_backlog(_Status.closed)
+            self._wake()
+        else:
+            if kind == "region" and "key" in message:
+                messages.read_int(message, "key", 0, 2**32 - 1)
+                messages.read_int(message, "size", 0, 2**64 - 1)
+            self._mail = self._mail or []
+            if len(self._mail) >= _MAX_UNREAD_MAIL:
+                raise MessageError("more messages than anyone here has asked for")
+            self._mail.append(message)
+
+    # The end. Each side says goodbye once its own writes are done, and answers until it has heard
+    # the other's: so nobody leaves while the peer still needs an acknowledgment.
+
+    def _ended(self) -> bool:
+        """Whether nothing more will come from the peer."""
+        return self._peer_closed or self._failure is not None
+
+    def _begin_closing(self) -> None:
+        self._writable = False
+        self._advance_closing()
+
+    def _advance_closing(self) -> None:
+        if self._writable or self._failure or self._backlog:
+            return
+        if self._last_write and not self._last_write.done():
+            if self._advance_closing not in self._last_write._wakers():
+                self._last_write._wakers().append(self._advance_closing)
+        elif not self._said_goodbye:
+            self._said_goodbye = True
+            self._mailbox.on_delivered = self._advance_closing
+            self._mailbox.send({"kind": "goodbye"})
+        elif self._peer_closed and self._mailbox.delivered:
+            self._release()
+
+    def _on_failure(self, status: _core.Status) -> None:
+        self._fail(self._error_for(status))
+        if status in (_Status.peer_silent, _Status.retries_exceeded):
+            self._release()  # otherwise the queue pair stays, to tell the peer why
+
+    def _fail(self, error: TransferError) -> None:
+        self._failure = self._failure or error
+        self._writable = False
+        self._drop_backlog(_Status.flushed)
+        self._wake()
+
+    def _drop_backlog(self, status: _core.Status) -> None:
+        while self._backlog:
+            self._backlog.popleft()[-1]._finish(status)
+
+    def _release(self) -> None:
+        if self._final_stats is None:
+            self._final_stats = self.stats()
+            self._fail(self._error_for(_Status.closed))
+            self._station.release(self._qp, self._mailbox, self._remote)
+
+    def _error_for(self, status: _core.Status) -> TransferError:
+        if status is _Status.flushed:
+            with self._reactor.lock:  # the cause is reported just after the writes that it fails
+                cause = self._end_error()
+            if isinstance(cause, ClosedError | errors.PeerLostError):
+                return cause
+            return TransferError(f"a write was abandoned because {cause}")
+        if status is _Status.closed and self._peer_closed:
+            return ClosedError(f"{self.peer} closed the connection")
+        kind, text = _FAILURES[status]
+        return kind(text.format(peer=self.peer))
+
+    def _end_error(self) -> TransferError:
+        if self._failure is None or self._peer_closed:
+            return self._error_for(_Status.closed)
+        return type(self._failure)(*self._failure.args)  # a fresh one, for a fresh traceback
+
+
+def close_all(connections: list[Connection], timeout: float) -> None:
+    """Closes connections of one endpoint side by side."""
+    if not connections:
+        return
+    reactor = connections[0]._reactor
+    try:
+        with reactor.lock:
+            for connection in connections:
+                connection._begin_closing()
+        reactor.wait_until(lambda: all(c._said_goodbye or c._failure for c in connections), timeout)
+        leaving = [c for c in connections if c._said_goodbye]
+        reactor.wait_until(lambda: all(c._failure for c in leaving), LINGER if timeout else 0.05)
+    finally:
+        with reactor.lock:
+            for connection in connections:
+                connection._release()
+        reactor.dispatch()

@@ -1,0 +1,249 @@
+"""A process's presence on the fabric."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+from plait import _core
+from plait.errors import ConfigError
+from plait.profiles import Profile, resolve_profile
+from plait.transport import addresses
+from plait.transport.addresses import HostPort, IPAddress
+from plait.transport.channels import Store, StoreChannel, TcpChannel
+from plait.transport.connection import Connection, close_all
+from plait.transport.faults import Faults, fault_settings
+from plait.transport.handshake import establish
+from plait.transport.listener import Listener
+from plait.transport.reactor import seconds
+from plait.transport.regions import Region
+from plait.transport.sockets import open_planes
+from plait.transport.station import Station
+from plait.transport.stats import EndpointStats, PortStats
+
+PROTOCOLS = ("mrc",)
+MAX_ENTROPIES = 256
+_DAY = 86_400
+
+_open_endpoints: set[Endpoint] = set()
+
+
+def _check_range(name: str, value: float, low: float, high: float, *, whole: bool = True) -> None:
+    if not isinstance(value, int if whole else int | float) or not low <= value <= high:
+        raise ConfigError(f"{name} must be from {low} to {high}, not {value!r}")
+
+
+class Endpoint:
+    """One address on each plane, shared by any number of connections and threads.
+
+    Args:
+        planes: Local addresses or interfaces, paired with a peer's by position.
+        protocol: ``"mrc"``.
+        profile: ``"host"``, ``"spec"`` or a `Profile`.
+        token: The secret that peers must share. The default is ``PLAIT_TOKEN``. Set-up on
+            anything but loopback needs one.
+        timeout: Seconds within which a silent peer is given up, and set-up must end.
+        faults: Faults to inject, for tests.
+        udp_port: The port that packets come to. By default any free one.
+        entropies: Source ports, over all planes. Each is one path through a hashing fabric.
+        burst: The most packets to send on one path in a row. 1 sprays packet by packet.
+        socket_buffer: Bytes to ask for. The kernel grants at most ``net.core.rmem_max``.
+        offload: Whether to use UDP segmentation and receive offload where the kernel has them.
+        dscp: Code points by traffic class, such as ``{"control": 48}``. All are 0 by default.
+    """
+
+    def __init__(
+        self,
+        planes: str | Iterable[str] = "127.0.0.1",
+        *,
+        protocol: str = "mrc",
+        profile: str | Profile = "host",
+        token: str | None = None,
+        timeout: float = 10,
+        faults: Faults | None = None,
+        udp_port: int = 0,
+        entropies: int = MAX_ENTROPIES,
+        burst: int = 60,
+        socket_buffer: int = 8 << 20,
+        offload: bool = True,
+        dscp: Mapping[str, int] | None = None,
+    ) -> None:
+        if not hasattr(_core, "UdpDriver"):
+            raise ConfigError("endpoints need Linux")
+        if protocol not in PROTOCOLS:
+            raise ConfigError(f"unknown protocol {protocol!r}: choose {' or '.join(PROTOCOLS)}")
+        profile, local = resolve_profile(profile), addresses.resolve_planes(planes)
+        _check_range("timeout", timeout, 0.01, _DAY, whole=False)
+        _check_range("udp_port", udp_port, 0, 65535)
+        _check_range("entropies", entropies, len(local), MAX_ENTROPIES)
+        _check_range("burst", burst, 1, 64)
+        _check_range("socket_buffer", socket_buffer, 16 << 10, 1 << 30)
+        dscp = _complete_dscp(dscp or {})
+        injected = fault_settings(faults or Faults(), len(local))
+
+        self._token = token or os.environ.get("PLAIT_TOKEN") or None
+        self._listeners: set[Listener] = set()
+        opened = open_planes(
+            local,
+            udp_port=udp_port,
+            entropies=entropies // len(local),
+            buffer=socket_buffer,
+            offload=offload,
+        )
+        self._station = Station(
+            local,
+            opened,
+            protocol=protocol,
+            profile=profile,
+            timeout=timeout,
+            burst=burst,
+            dscp=dscp,
+        )
+        self._station.driver.set_faults(injected)
+        _open_endpoints.add(self)
+
+    @property
+    def protocol(self) -> str:
+        return self._station.protocol
+
+    @property
+    def planes(self) -> tuple[str, ...]:
+        """This endpoint's address on each plane."""
+        return tuple(str(plane.address) for plane in self._station.planes)
+
+    def register(self, buffer: Any, name: str | None = None) -> Region:
+        """Lets peers write into `buffer`. With a name, they can find it by `Connection.region`."""
+        with self._station.reactor.lock:
+            self._station.check_open()
+            return self._station.regions.add(buffer, name)
+
+    def listen(self, address: int | str | HostPort = 0) -> Listener:
+        """Listens for set-up on a TCP port: of the given host, or else of every plane."""
+        self._station.check_open()
+        host, port = addresses.split_host_port(address)
+        own = list(dict.fromkeys(plane.address for plane in self._station.planes))
+        where = addresses.resolve_host(host)[:1] if host else own
+        self._require_token(where)
+        listener = Listener(self._station, where, port, self._token, self._listeners.discard)
+        self._listeners.add(listener)
+        return listener
+
+    def connect(self, address: int | str | HostPort, timeout: float | None = None) -> Connection:
+        """Connects to a listening peer, retrying for `timeout` (by default, the endpoint's)."""
+        self._station.check_open()
+        host, port = addresses.split_host_port(address)
+        host = host or self.planes[0]
+        where = addresses.resolve_host(host)
+        self._require_token(where)
+        channel = TcpChannel(addresses.join_host_port(host, port), self._setup_timeout(timeout))
+        with contextlib.closing(channel), channel.blame():
+            channel.dial(where, port)
+            channel.authenticate(self._token, listening=False)
+            return establish(self._station, channel)
+
+    def meet(self, store: Store, name: str, peer: str, timeout: float | None = None) -> Connection:
+        """Connects through a store instead of TCP. The peer calls this with the names swapped.
+
+        A pair of names serves once. Whoever can read the store can write to this endpoint's
+        regions, so the store takes the token's place.
+        """
+        self._station.check_open()
+        if name == peer:
+            raise ConfigError(f"the two ends need different names, and both are {name!r}")
+        channel = StoreChannel(store, name, peer, self._setup_timeout(timeout))
+        with channel.blame():
+            return establish(self._station, channel)
+
+    def inject(self, faults: Faults) -> None:
+        """Replaces the injected faults. ``Faults()`` heals the network."""
+        with self._station.reactor.lock:
+            self._station.check_open()
+            self._station.driver.set_faults(fault_settings(faults, len(self._station.planes)))
+
+    def stats(self) -> EndpointStats:
+        station = self._station
+        with station.reactor.lock:
+            station.check_open()
+            counters = [station.driver.counters(port) for port in range(len(station.planes))]
+            drops = station.driver.drops()
+        planes = tuple(
+            PortStats(
+                address=str(local.address),
+                udp_port=local.port,
+                packets_sent=counted.packets_sent,
+                packets_received=counted.packets_received,
+                send_errors=counted.send_errors,
+                overflows=counted.overflows,
+                injected_drops=counted.injected_drops,
+            )
+            for local, counted in zip(station.attachments, counters, strict=True)
+        )
+        return EndpointStats(planes, drops.malformed, drops.corrupt, drops.stale, drops.foreign)
+
+    def close(self, timeout: float | None = 10) -> None:
+        """Closes every listener, connection and region. Writes get `timeout` to finish."""
+        station, limit = self._station, seconds(timeout)
+        if station.closing:  # before the lock, which a forked child could never get
+            return
+        with station.reactor.lock:
+            if station.closing:
+                return
+            station.closing = True
+            connections = list(station.reactor.connections.values())
+        with contextlib.ExitStack() as last:  # these run even if Ctrl-C ends the wait
+            last.callback(_open_endpoints.discard, self)
+            last.callback(station.regions.clear)
+            last.callback(station.reactor.close)
+            for listener in list(self._listeners):
+                last.callback(listener.close)
+            close_all(connections, limit)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        self.close(0) if error_type else self.close()
+
+    def __repr__(self) -> str:
+        return f"<Endpoint {', '.join(self.planes)}{', closed' if self._station.closing else ''}>"
+
+    def _setup_timeout(self, timeout: float | None) -> float:
+        return self._station.timeout if timeout is None else min(seconds(timeout), _DAY)
+
+    def _require_token(self, setup: list[IPAddress]) -> None:
+        for address in (*setup, *(plane.address for plane in self._station.planes)):
+            if not self._token and not address.is_loopback:
+                raise ConfigError(
+                    f"{address} is not loopback, so both ends need a shared secret in PLAIT_TOKEN"
+                )
+
+
+def _complete_dscp(given: Mapping[str, int]) -> dict[str, int]:
+    """A class that is not given looks like plain data, so that nothing reads as trimmed."""
+    names = list(_core.TrafficClass.__members__)
+    for name, value in given.items():
+        if name not in names:
+            raise ConfigError(f"unknown traffic class {name!r}: choose from {', '.join(names)}")
+        _check_range(f"the DSCP of {name}", value, 0, 63)
+    plain = given.get("no_trim", 0)
+    trimmable = given.get("trimmable", plain)
+    return dict.fromkeys(names, plain) | {"trimmable_retransmission": trimmable} | dict(given)
+
+
+@atexit.register
+def _close_at_exit() -> None:
+    for endpoint in list(_open_endpoints):
+        endpoint.close(0)
+
+
+def _disown_after_fork() -> None:
+    """The child has none of the threads, and must not speak for its parent."""
+    for endpoint in _open_endpoints:
+        endpoint._station.closing = True
+    _open_endpoints.clear()
+
+
+os.register_at_fork(after_in_child=_disown_after_fork)

@@ -1,0 +1,145 @@
+"""Sets up one connection. Both ends run the same steps, over any channel."""
+
+import ipaddress
+import secrets
+
+from plait import _core
+from plait.errors import MismatchError, SetupError
+from plait.transport import mailbox as mail
+from plait.transport.channels import Channel
+from plait.transport.connection import IMMEDIATE_CREDITS, Connection
+from plait.transport.messages import Message, MessageError, printable, read, read_int
+from plait.transport.reactor import log
+from plait.transport.regions import RemoteRegion
+from plait.transport.sockets import Attachment
+from plait.transport.station import Peer, Station
+from plait.transport.survey import PMTUS, Finding, survey
+
+_MAX_24_BITS = 2**24 - 1
+
+
+def establish(station: Station, channel: Channel) -> Connection:
+    planes = _exchange_planes(station, channel)
+    qp, mailbox, peer = station.reserve(planes)
+    connection = None
+    try:
+        psn = secrets.randbits(24)
+        # Once this has come, the peer knows our addresses and will answer probes.
+        theirs = channel.exchange(_describe_queue_pair(station, qp, psn, mailbox))
+        setup = _read_queue_pair(theirs)
+        mailbox.peer_ring = RemoteRegion(
+            read_int(theirs, "mailbox_key", 0, 2**32 - 1),
+            read_int(theirs, "mailbox_size", 16, mail.MAX_RING_SIZE),
+        )
+        credits = read_int(theirs, "credits", 1, 1 << 20)
+
+        findings = _survey(station, channel, peer)
+        pmtu = min(finding.pmtu for finding in findings)
+        their_pmtu = read(channel.exchange({"pmtu": pmtu}), "pmtu", int)
+        if their_pmtu not in PMTUS:
+            raise MessageError("a PMTU that MRC does not have")
+        setup.node, setup.qp, setup.first_psn = peer.node, qp, psn
+        setup.pmtu = min(pmtu, their_pmtu)
+        setup.plane_rtts = [round((finding.rtt or 0) * 1e9) for finding in findings]
+
+        with station.reactor.lock:
+            station.check_open()
+            station.driver.connect(setup)
+            station.driver.post_receives(qp, IMMEDIATE_CREDITS + mail.MAX_UNREAD_WRITES)
+            station.reactor.connections[qp] = connection = Connection(
+                station, peer, qp, mailbox, peer=channel.peer, pmtu=setup.pmtu, credits=credits
+            )
+        channel.exchange({"ready": True})
+    except BaseException:
+        with station.reactor.lock:
+            connection._release() if connection else station.release(qp, mailbox, peer)
+        raise
+    return connection
+
+
+def _exchange_planes(station: Station, channel: Channel) -> tuple[Attachment, ...]:
+    ours = station.attachments
+    described = [
+        {
+            "address": str(plane.address),
+            "port": plane.port,
+            "first_source_port": plane.first_source_port,
+            "source_ports": plane.source_ports,
+        }
+        for plane in ours
+    ]
+    hello = channel.exchange({"protocol": station.protocol, "planes": described})
+    protocol = read(hello, "protocol", str)
+    if protocol != station.protocol:
+        other = printable(protocol, 20)
+        raise MismatchError(f"{channel.peer} uses protocol {other}, and this end {station.protocol}")
+
+    listed = read(hello, "planes", list)
+    if not listed:
+        raise MessageError("no planes")
+    theirs = tuple(_read_plane(plane) for plane in listed[: len(ours)])
+    for index, (local, remote) in enumerate(zip(ours, theirs, strict=False)):
+        if local.address.version != remote.address.version:
+            raise MismatchError(
+                f"plane {index} is {local.address} here and {remote.address} on {channel.peer}: "
+                "both must be IPv4, or both IPv6"
+            )
+    if len(listed) != len(ours):
+        text = "%s has %d planes and this end %d: using the first %d"
+        log.warning(text, channel.peer, len(listed), len(ours), len(theirs))
+    return theirs
+
+
+def _read_plane(plane: object) -> Attachment:
+    try:
+        address = ipaddress.ip_address(read(plane, "address", str))
+    except ValueError:
+        raise MessageError("a plane without an IP address") from None
+    first = read_int(plane, "first_source_port", 1, 65535)
+    count = read_int(plane, "source_ports", 1, 65536 - first)
+    return Attachment(address, read_int(plane, "port", 1, 65535), first, count)
+
+
+def _describe_queue_pair(station: Station, qp: int, psn: int, mailbox: mail.Mailbox) -> Message:
+    profile = station.profile
+    return {
+        "qp": qp,
+        "psn": psn,
+        "mpr": profile.mpr,
+        "max_wimm": profile.max_immediates,
+        "dynamic_mpr": profile.dynamic_mpr,
+        "trim_nacks": profile.trim_nacks,
+        "service_time": profile.service_time,
+        "buffer": station.receive_buffer,
+        "credits": IMMEDIATE_CREDITS,
+        "mailbox_key": mailbox.key,
+        "mailbox_size": mail.RING_SIZE,
+    }
+
+
+def _read_queue_pair(theirs: Message) -> _core.ConnectionSetup:
+    setup = _core.ConnectionSetup()
+    setup.peer_qp = read_int(theirs, "qp", 3, _MAX_24_BITS)
+    setup.peer_first_psn = read_int(theirs, "psn", 0, _MAX_24_BITS)
+    setup.peer_mpr = read_int(theirs, "mpr", 1, 255)
+    setup.peer_max_immediates = read_int(theirs, "max_wimm", 1, 2**15)
+    setup.peer_dynamic_mpr = read(theirs, "dynamic_mpr", bool)
+    setup.peer_service_time = read(theirs, "service_time", bool)
+    setup.peer_buffer = read_int(theirs, "buffer", 0, 2**32 - 1)
+    return setup
+
+
+def _survey(station: Station, channel: Channel, peer: Peer) -> list[Finding]:
+    findings = survey(station, peer, channel.time_left() / 2)  # leave time to say why it failed
+    ends = zip(findings, station.attachments, peer.planes, strict=False)
+    dead = {
+        index: f"{local.address} to {remote.address}"
+        for index, (finding, local, remote) in enumerate(ends)
+        if finding.rtt is None
+    }
+    if len(dead) == len(findings):
+        channel.refuse("no UDP packet gets through on any plane")
+        raise SetupError(f"no UDP packet reaches {channel.peer}: tried {', '.join(dead.values())}")
+    for index, route in dead.items():
+        log.warning("plane %d (%s) does not answer; it will join when it does", index, route)
+    return findings

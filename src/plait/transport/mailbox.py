@@ -1,0 +1,103 @@
+"""Small messages between two peers, carried by writes with an immediate.
+
+Each end owns a ring. The other writes a byte stream into it, never more than the owner has made
+room for. An immediate gives the length of its write, and how much its sender has read so far.
+"""
+
+from collections.abc import Callable
+
+from plait import _core
+from plait.transport import messages
+from plait.transport.messages import Message, MessageError
+from plait.transport.regions import RemoteRegion, expose
+
+RING_SIZE = 256
+MAX_RING_SIZE = 1 << 15  # counts in an immediate have 16 bits
+# Every write holds a byte of the ring, but for the few that only report room.
+MAX_UNREAD_WRITES = RING_SIZE + 8
+_MAX_BACKLOG = 4 << 20
+
+
+class Mailbox:
+    __slots__ = (
+        "_driver",
+        "_inbox",
+        "_outbox",
+        "_peer_read",
+        "_qp",
+        "_read",
+        "_reported",
+        "_ring",
+        "_unacknowledged",
+        "_written",
+        "key",
+        "on_delivered",
+        "peer_ring",
+    )
+    peer_ring: RemoteRegion
+
+    def __init__(self, driver: _core.Host, qp: int) -> None:
+        self._driver, self._qp = driver, qp
+        self._ring = bytearray(RING_SIZE)
+        self.key = expose(driver, _core.Buffer(self._ring, True), only_qp=qp)
+        self._inbox = self._outbox = b""
+        self._written = self._peer_read = self._read = self._reported = 0
+        self._unacknowledged = 0
+        self.on_delivered: Callable[[], None] | None = None
+
+    @property
+    def delivered(self) -> bool:
+        """Whether the peer has everything that was sent."""
+        return not self._outbox and not self._unacknowledged
+
+    def send(self, message: Message) -> None:
+        if len(self._outbox) > _MAX_BACKLOG:
+            raise MessageError("requests without reading the answers")
+        self._outbox += messages.frame(message)
+        self._flush()
+
+    def receive(self, immediate: int) -> list[Message]:
+        """Takes in the write that this immediate announces; returns the messages it completes."""
+        size, start = immediate >> 16, self._read % RING_SIZE
+        self._peer_read += (immediate - self._peer_read) % 65536
+        if start + size > RING_SIZE or self._peer_read > self._written:
+            raise MessageError("a write outside the mailbox")
+        self._inbox += self._ring[start : start + size]
+        self._read += size
+        self._driver.post_receives(self._qp, 1)
+        self._flush()
+        if self._read - self._reported >= RING_SIZE // 2:
+            self._write(b"")
+
+        complete = []
+        while len(self._inbox) >= messages.HEADER_SIZE:
+            end = messages.HEADER_SIZE + messages.body_size(self._inbox)
+            if len(self._inbox) < end:
+                break
+            complete.append(messages.parse(self._inbox[messages.HEADER_SIZE : end]))
+            self._inbox = self._inbox[end:]
+        return complete
+
+    def close(self) -> None:
+        self._driver.remove_region(self.key)
+
+    def _flush(self) -> None:
+        ring = self.peer_ring.size
+        while self._outbox and (room := ring - (self._written - self._peer_read)):
+            size = min(room, ring - self._written % ring)
+            chunk, self._outbox = self._outbox[:size], self._outbox[size:]
+            self._write(chunk)
+
+    def _write(self, chunk: bytes) -> None:
+        size, ring = len(chunk), self.peer_ring
+        address, immediate = self._written % ring.size, size << 16 | self._read % 65536
+        self._written += size
+        self._reported = self._read
+        self._unacknowledged += 1
+        buffer = _core.Buffer(chunk)
+        self._driver.write(self._qp, buffer, 0, size, ring.key, address, immediate, self)
+
+    def _finish(self, _status: int) -> None:
+        self._unacknowledged = max(0, self._unacknowledged - 1)
+        if self.on_delivered and self.delivered:
+            self.on_delivered()

@@ -1,0 +1,106 @@
+"""Memory that peers may write, seen from its owner and from a peer."""
+
+from __future__ import annotations
+
+import secrets
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from plait import _core
+from plait.errors import ConfigError
+from plait.transport.messages import Message
+
+MAX_NAME_LENGTH = 200
+
+
+@dataclass(frozen=True, slots=True)
+class RemoteRegion:
+    """A peer's region. Get one from `Connection.region`, or make one from values it sent you."""
+
+    key: int = field(repr=False)
+    size: int
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.key < 2**32 and 0 <= self.size < 2**64):
+            raise ConfigError("a region's key has 32 bits and its size 64")
+
+
+class Region:
+    """A registered buffer. It stays pinned until `close`, or until its endpoint closes."""
+
+    __slots__ = ("_table", "key", "name", "size")
+
+    def __init__(self, table: RegionTable, key: int, size: int, name: str | None) -> None:
+        self._table = table
+        self.key = key
+        self.size = size
+        self.name = name
+
+    def close(self) -> None:
+        """Revokes the key. Drain first: a write that arrives later ends its connection."""
+        self._table.remove(self)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:  # without the key, which is a secret
+        return f"<Region {self.name!r}, {self.size} bytes>"
+
+
+def pin(source: Any, *, writable: bool) -> _core.Buffer:
+    try:
+        return _core.Buffer(source, writable)
+    except (TypeError, ValueError, BufferError) as error:
+        raise ConfigError(f"cannot use this {type(source).__name__}: {error}") from None
+
+
+def expose(driver: _core.Host, buffer: _core.Buffer, only_qp: int = 0) -> int:
+    """Lets peers write to the buffer, under a new key that nobody can guess."""
+    while not driver.add_region(key := secrets.randbelow(2**32 - 1) + 1, buffer, only_qp):
+        pass
+    return key
+
+
+class RegionTable:
+    def __init__(self, driver: _core.Host) -> None:
+        self._driver = driver
+        self._by_key: dict[int, Region] = {}
+        self._by_name: dict[str, Region] = {}
+
+    def add(self, source: Any, name: str | None) -> Region:
+        if name is not None:
+            check_name(name)
+            if name in self._by_name:
+                raise ConfigError(f"a region named {name!r} is already registered")
+        if getattr(getattr(source, "dtype", None), "hasobject", False):
+            raise ConfigError("an array of Python objects cannot be a region")
+        buffer = pin(source, writable=True)
+        region = Region(self, expose(self._driver, buffer), buffer.size, name)
+        self._by_key[region.key] = region
+        if name is not None:
+            self._by_name[name] = region
+        return region
+
+    def remove(self, region: Region) -> None:
+        if self._by_key.pop(region.key, None):
+            self._by_name.pop(region.name or "", None)
+            self._driver.remove_region(region.key)
+
+    def describe(self, name: str) -> Message:
+        """The answer to a peer that asks for a region by name."""
+        answer: Message = {"kind": "region", "name": name[:MAX_NAME_LENGTH]}
+        if region := self._by_name.get(name):
+            return answer | {"key": region.key, "size": region.size}
+        return answer | {"known": ", ".join(list(self._by_name)[:10])[:MAX_NAME_LENGTH]}
+
+    def clear(self) -> None:
+        for region in list(self._by_key.values()):
+            self.remove(region)
+
+
+def check_name(name: str) -> None:
+    if not isinstance(name, str) or not 1 <= len(name) <= MAX_NAME_LENGTH:
+        raise ConfigError(f"a region's name is text of 1 to {MAX_NAME_LENGTH} characters")

@@ -1,0 +1,75 @@
+"""Before a connection opens, probes each plane for its round trip and the packets it carries."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from plait.errors import SetupError
+from plait.transport.addresses import interface_mtu
+from plait.transport.sockets import route_mtu
+from plait.transport.station import Peer, Station
+
+PMTUS = (4096, 2048, 1024, 512, 256)
+_IP_HEADER = {4: 20, 6: 40}
+_WRITE_OVERHEAD = 8 + 40 + 4  # UDP, the longest headers of a write, and the iCRC
+_PROBE_SHORTFALL = 12  # by which a probe's headers are shorter than those
+_PATIENCE = 0.3  # seconds that the other planes get, after the first answer
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.025
+
+
+@dataclass(slots=True)
+class Finding:
+    allowed: list[int]
+    """The PMTUs that this host's route permits, largest first."""
+    carried: int = 0
+    rtt: float | None = None
+
+    @property
+    def pmtu(self) -> int:
+        """A plane that is dead now is trusted to carry what its route says."""
+        return self.carried or self.allowed[0]
+
+
+def survey(station: Station, peer: Peer, timeout: float) -> list[Finding]:
+    """A switch with a small MTU drops large packets silently, so each size must be tried."""
+    reactor = station.reactor
+    findings = [Finding(_allowed_pmtus(station, peer, port)) for port in range(len(peer.planes))]
+    deadline, ids = reactor.now() + timeout, []
+
+    def on_answer(finding: Finding, pmtu: int, sent: float, now: float) -> None:
+        nonlocal deadline
+        finding.carried = max(finding.carried, pmtu)
+        finding.rtt = min(finding.rtt or timeout, max(now - sent, 1e-6))
+        deadline = min(deadline, now + max(_PATIENCE, 4 * finding.rtt))
+
+    def probe(port: int, pmtu: int) -> None:
+        ids.append(next(station.probe_ids) % 65536)
+        reactor.path_probes[ids[-1]] = partial(on_answer, findings[port], pmtu, reactor.now())
+        station.driver.probe_path(peer.node, port, ids[-1], pmtu + _PROBE_SHORTFALL)
+
+    def complete() -> bool:
+        return all(finding.carried == finding.allowed[0] for finding in findings)
+
+    try:
+        pause, sizes = _FIRST_PAUSE, 1  # at first only the largest, which nearly always passes
+        while not complete() and reactor.now() < deadline:
+            for port, finding in enumerate(findings):
+                for pmtu in finding.allowed[:sizes]:
+                    if pmtu > finding.carried:
+                        probe(port, pmtu)
+            reactor.wait_until(complete, pause)
+            pause, sizes = min(2 * pause, _LONGEST_PAUSE), len(PMTUS)
+    finally:
+        with reactor.lock:
+            for probe_id in ids:
+                reactor.path_probes.pop(probe_id, None)
+    return findings
+
+
+def _allowed_pmtus(station: Station, peer: Peer, port: int) -> list[int]:
+    address = peer.planes[port].address
+    mtu = route_mtu(station.planes[port], address) or interface_mtu(station.planes[port])
+    overhead = _IP_HEADER[address.version] + _WRITE_OVERHEAD
+    allowed = [pmtu for pmtu in PMTUS if mtu is None or pmtu + overhead <= mtu]
+    if not allowed:
+        raise SetupError(f"plane {port} has an MTU of {mtu}, and needs {PMTUS[-1] + overhead}")
+    return allowed
