@@ -1,6 +1,8 @@
 // A driver with no sockets and no clock: the caller carries the datagrams and sets the time.
-#include <nanobind/stl/string.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
+
+#include <map>
 
 #include "bind/fields.hpp"
 #include "bind/host.hpp"
@@ -24,14 +26,6 @@ struct Datagram {
   bool congested = false;
   uint16_t untrimmed_length = 0;
   nb::bytes data{"", 0};
-
-  // Node n has the IPv4 address 10.p.(n / 256).(n % 256) on plane p.
-  wire::UdpFlow flow() const {
-    const auto address = [&](Node node) {
-      return wire::IpAddress{{10, port, uint8_t(node >> 8), uint8_t(node)}};
-    };
-    return {address(source), address(destination), source_port, roce_port};
-  }
 };
 
 class ManualDriver final : public Host {
@@ -54,6 +48,35 @@ class ManualDriver final : public Host {
 
   void receive(const Datagram& datagram) {
     if (datagram.port >= engine.port_count()) throw nb::value_error("no such port");
+    if (const auto packet = decode(datagram)) engine.receive(now, *packet);
+  }
+
+  std::optional<nb::bytes> reencode(const Datagram& datagram) {
+    const auto packet = decode(datagram);
+    if (!packet) return std::nullopt;
+    return bytes_of(*packet, flow(datagram));
+  }
+
+  void set_address(Node node, const nb::bytes& packed) { addresses_[node] = ip_address(packed); }
+
+  mrc::Engine engine;
+  Time now = 0;
+
+ private:
+  void take_events(std::vector<Event>& events) override { events.swap(engine.events()); }
+
+  // Unless it was given another, node n has the address 10.p.(n / 256).(n % 256) on plane p.
+  wire::UdpFlow flow(const Datagram& datagram) const {
+    const auto address = [&](Node node) {
+      const auto given = addresses_.find(node);
+      if (given != addresses_.end()) return given->second;
+      return wire::IpAddress{{10, datagram.port, uint8_t(node >> 8), uint8_t(node)}};
+    };
+    return {address(datagram.source), address(datagram.destination), datagram.source_port,
+            roce_port};
+  }
+
+  std::optional<Packet> decode(const Datagram& datagram) {
     Packet packet;
     packet.envelope = {.node = datagram.source,
                        .entropy = uint32_t{datagram.source_port} << 16,
@@ -61,16 +84,10 @@ class ManualDriver final : public Host {
                        .traffic_class = datagram.traffic_class,
                        .congested = datagram.congested,
                        .untrimmed_length = datagram.untrimmed_length};
-    if (unseal(view(datagram.data), datagram.flow(), 0, packet, engine.drops())) {
-      engine.receive(now, packet);
-    }
+    if (!unseal(view(datagram.data), flow(datagram), 0, packet, engine.drops()))
+      return std::nullopt;
+    return packet;
   }
-
-  mrc::Engine engine;
-  Time now = 0;
-
- private:
-  void take_events(std::vector<Event>& events) override { events.swap(engine.events()); }
 
   Datagram encode(const Packet& packet) const {
     const Envelope& envelope = packet.envelope;
@@ -80,15 +97,20 @@ class ManualDriver final : public Host {
                       .source_port = envelope.source_port(),
                       .traffic_class = envelope.traffic_class,
                       .untrimmed_length = envelope.untrimmed_length};
-    std::vector<uint8_t> bytes(wire::mrc::datagram_size(packet.header, packet.payload.size));
-    uint8_t* payload = bytes.data() + wire::mrc::header_size(packet.header);
-    uint8_t* trailer = std::copy_n(packet.payload.data, packet.payload.size, payload);
-    seal(packet, datagram.flow(), 0, bytes.data(), trailer);
-    datagram.data = nb::bytes(bytes.data(), bytes.size());
+    datagram.data = bytes_of(packet, flow(datagram));
     return datagram;
   }
 
+  static nb::bytes bytes_of(const Packet& packet, const wire::UdpFlow& flow) {
+    std::vector<uint8_t> bytes(wire::mrc::datagram_size(packet.header, packet.payload.size));
+    uint8_t* payload = bytes.data() + wire::mrc::header_size(packet.header);
+    uint8_t* trailer = std::copy_n(packet.payload.data, packet.payload.size, payload);
+    seal(packet, flow, 0, bytes.data(), trailer);
+    return nb::bytes(bytes.data(), bytes.size());
+  }
+
   Node node_;
+  std::map<Node, wire::IpAddress> addresses_;
 };
 
 }  // namespace
@@ -121,6 +143,9 @@ void bind_manual_driver(nb::module_& module) {
           [](ManualDriver& self, Port port, size_t limit) { return self.pull(port, limit, false); },
           "port"_a, "limit"_a)
       .def("receive", &ManualDriver::receive, "datagram"_a)
+      .def("reencode", &ManualDriver::reencode, "datagram"_a,
+           "Parses the datagram and writes it out again. None if it would be dropped.")
+      .def("set_address", &ManualDriver::set_address, "node"_a, "packed"_a)
       .def(
           "report_backlog",
           [](ManualDriver& self, uint32_t bytes) { self.engine.report_backlog(bytes); }, "size"_a);

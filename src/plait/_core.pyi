@@ -648,6 +648,13 @@ class ManualDriver(Host):
 
     def receive(self, datagram: Datagram) -> None: ...
 
+    def reencode(self, datagram: Datagram) -> bytes | None:
+        """
+        Parses the datagram and writes it out again. None if it would be dropped.
+        """
+
+    def set_address(self, node: int, packed: bytes) -> None: ...
+
     def report_backlog(self, size: int) -> None: ...
 
 class Attachment:
