@@ -40,9 +40,7 @@ void Requester::on_sack(Time now, const hdr::Bth& bth, const hdr::Sack& sack) {
     trigger.time = paths_.on_probe_reply(now, *path, id).value_or(long_ago);
   } else {
     trigger.time = on_trigger(now, cack + sack.ack_psn_offset, *path, bth.retransmission);
-    if (trigger.time != long_ago) {
-      feedback.rtt = corrected_rtt(now, now - trigger.time, sack.timestamp);
-    }
+    feedback.rtt = measure_rtt(now, trigger, sack.timestamp);
   }
   Entropies& entropies = paths_[path->plane].entropies;
   if (sack.mark == hdr::PathMark::skip_once) entropies.skip(path->index);
@@ -72,8 +70,9 @@ Time Requester::on_trigger(Time now, Sequence psn, Path path, bool retransmissio
   }
   if (!board_.holds(psn)) return long_ago;
   const Record& record = board_[psn];
-  // The rtx bit and the echoed entropy tell which copy this was.
-  const bool latest_copy = record.resent == retransmission && record.path() == path;
+  // The rtx bit tells two copies apart, but not three (§8).
+  const bool latest_copy =
+      record.resent == retransmission && !record.resent_again && record.path() == path;
   const bool news = record.state != State::arrived;
   mark_arrived(now, psn, latest_copy);
   if (!latest_copy) return long_ago;
@@ -82,15 +81,19 @@ Time Requester::on_trigger(Time now, Sequence psn, Path path, bool retransmissio
   return record.latest.time;
 }
 
-// Takes the responder's service time out of a round trip (§7.5.5.8).
-Time Requester::corrected_rtt(Time now, Time stored, uint16_t echoed) const {
-  Time rtt = stored;
-  if (qp_.settings.timestamps && stored < timestamp_period) {
-    rtt = uint16_t(now / hdr::timestamp_tick_ns - echoed) * Time{hdr::timestamp_tick_ns};
-  } else if (!qp_.settings.timestamps && peer_service_time_) {
-    rtt -= Time{echoed} * hdr::timestamp_tick_ns;
+// The round trip without the responder's service time, or 0 if the SACK gives none (§8).
+Time Requester::measure_rtt(Time now, const Transmission& trigger, uint16_t echoed) const {
+  constexpr Time tick = hdr::timestamp_tick_ns;
+  const bool stamped = qp_.settings.timestamps;
+  const Time by_echo = uint16_t(now / tick - echoed) * tick;
+  if (trigger.time == long_ago) {
+    return stamped && paths_.patience(trigger.plane) < timestamp_period ? by_echo : 0;
   }
-  return std::max<Time>(1, rtt > 0 ? std::min(rtt, stored) : stored);
+  const Time stored = std::max<Time>(1, now - trigger.time);
+  Time rtt = stored;
+  if (stamped && stored < timestamp_period) rtt = std::min(by_echo, stored);
+  if (!stamped && peer_service_time_) rtt -= echoed * tick;
+  return rtt > 0 ? rtt : stored;
 }
 
 void Requester::mark_arrived(Time now, Sequence psn, bool latest_copy) {

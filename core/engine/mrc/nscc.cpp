@@ -62,7 +62,7 @@ class Nscc final : public Congestion {
 
   void on_loss(Time now, const Transmission& lost, Loss kind) override {
     in_flight_ -= lost.size;
-    if (kind == Loss::refused) return;
+    if (kind == Loss::refused || kind == Loss::plane_down) return;
     if (kind == Loss::trimmed) {
       add_delay(nscc_.base_rtt);
       ignored_ += lost.size;
@@ -148,10 +148,10 @@ class Nscc final : public Congestion {
         window_ = std::max(achieved_, mtu_);
         to_ignore_ = in_flight_;
         ignored_ = 0;
-        saw_trim_ = false;
         claimed = true;
       }
       achieved_ = 0;
+      saw_trim_ = false;
       epoch_end_ = now + base_rtt_ + nscc_.target_delay;
     }
     if (claimed) credit_ = adjust_bytes_ = 0;

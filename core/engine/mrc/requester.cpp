@@ -70,7 +70,9 @@ size_t Requester::transmit(Time now, Port plane, std::span<Packet> out) {
   }
   for (Sequence psn; count < grant.packets && (psn = board_.first_lost()) < window_edge();) {
     board_.set_state(psn, State::in_flight);
-    board_[psn].resent = true;
+    Record& record = board_[psn];
+    record.resent_again = record.resent;
+    record.resent = true;
     send(now, psn, *path, out[count++]);
   }
   while (count < grant.packets && may_send_new()) {
@@ -86,7 +88,7 @@ size_t Requester::transmit(Time now, Port plane, std::span<Packet> out) {
   return count;
 }
 
-// A packet is never resent on the path that failed it, if there is another.
+// Avoids the path that failed the first packet to be resent, if there is another.
 std::optional<Path> Requester::pick_path(Port plane) {
   const Sequence lost = board_.first_lost();
   std::optional<uint16_t> index;

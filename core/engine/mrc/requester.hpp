@@ -46,7 +46,7 @@ class Requester {
 
   // Feedback.
   Time on_trigger(Time now, Sequence psn, Path path, bool retransmission);
-  Time corrected_rtt(Time now, Time stored, uint16_t echoed) const;
+  Time measure_rtt(Time now, const Transmission& trigger, uint16_t echoed) const;
   void mark_arrived(Time now, Sequence psn, bool latest_copy = false);
   void mark_arrived_through(Time now, Sequence cack);
   void learn_reordering(Port plane, Time sent);

@@ -20,6 +20,7 @@ class Scoreboard {
     uint8_t retries = 0;
     State state : 2 = State::in_flight;
     bool resent : 1 = false;
+    bool resent_again : 1 = false;
     bool fast_resent : 1 = false;
     bool nacked : 1 = false;  // the cause of the latest retry
 
