@@ -41,7 +41,8 @@ void put(Writer& out, const Tseth& time) {
 
 Tseth get_tseth(Reader& in) {
   const uint16_t ticks = in.u16(), flags = in.u16();
-  return {.ticks = ticks, .present = (flags & 0xF) == 1, .private_unit = (flags >> 15) != 0};
+  if ((flags & 0xF) != 1) return {};  // it holds no time
+  return {.ticks = ticks, .present = true, .private_unit = (flags >> 15) != 0};
 }
 
 void put(Writer&, const Unsupported&) {}
@@ -57,6 +58,7 @@ Write get_write(Reader& in, bool timestamp, bool immediate) {
   write.rqmsn = in.u16();
   write.msn = in.u16();
   if (timestamp) write.timestamp = get_tseth(in);
+  write.timestamp.present = timestamp;  // whatever it holds, it counts towards the size
   write.address = in.u64();
   write.key = in.u32();
   write.message_size = in.u32();

@@ -116,12 +116,7 @@ void Engine::receive(Time now, const Packet& packet) {
     if (!response) {
       ++drops().malformed;
     } else if (response->op == hdr::EndpointOp::ev_probe) {
-      if (unanswered_probes_ == 0) return;  // or a peer could queue events without bound
-      --unanswered_probes_;
-      report({.kind = EventKind::path_answered,
-              .qp = packet.envelope.node,
-              .value = header.bth.psn & 0xFFFF,
-              .id = static_cast<uint64_t>(now)});
+      on_probe_answer(now, packet);
     }
     return;
   }
@@ -155,6 +150,18 @@ void Engine::on_request(Time now, const Packet& packet, const hdr::EndpointReque
   const hdr::EndpointResponse response{.op = request.op, .timestamp = request.timestamp.ticks};
   send_control({reply_envelope(settings_, packet.envelope), {bth, response}, {}},
                service_start(settings_, now, request.timestamp));
+}
+
+void Engine::on_probe_answer(Time now, const Packet& packet) {
+  if (unanswered_probes_ == 0) {  // or a peer could queue events without bound
+    ++drops().stale;
+    return;
+  }
+  --unanswered_probes_;
+  report({.kind = EventKind::path_answered,
+          .qp = packet.envelope.node,
+          .value = packet.header.bth.psn & 0xFFFF,
+          .id = static_cast<uint64_t>(now)});
 }
 
 void Engine::probe_path(Node node, Port port, uint16_t id, uint16_t padding) {

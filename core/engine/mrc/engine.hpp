@@ -21,6 +21,7 @@ class Engine final : public engine::Engine {
   void send_request(Node node, Port port, uint16_t id, const hdr::EndpointRequest& request,
                     uint16_t padding);
   void on_request(Time now, const Packet& packet, const hdr::EndpointRequest& request);
+  void on_probe_answer(Time now, const Packet& packet);
 
   const Settings settings_;
   uint64_t unanswered_probes_ = 0;

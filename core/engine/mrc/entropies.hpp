@@ -32,7 +32,6 @@ class Entropies {
   void deny(uint16_t index, bool denied);
 
   uint16_t bad_count() const { return bad_; }
-  bool all_denied() const { return denied_ == count_; }
   void add_stats(PlaneStats& stats) const;
   void release_if_healthy();
 

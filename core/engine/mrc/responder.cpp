@@ -46,21 +46,28 @@ void Responder::on_request(Time now, const Packet& packet) {
   }
   if (window_.highest() - cack > small_window) qp_.set_timer(release_at_ = now + idle_after);
 
-  // §7.5.2.2. Every arrival moves the mark, so that a bitmap covers its trigger when it can.
-  if (window_.cumulative() > cack) {
-    lowest_unsacked_ = std::max(lowest_unsacked_, window_.cumulative());
-  } else if (psn > cack) {
-    lowest_unsacked_ = std::min(lowest_unsacked_, psn);
-  }
-  if (wants_sack(packet, psn) || duplicate) {
+  const bool sack = wants_sack(packet, psn) || duplicate;
+  if (sack) {
     if (qp_.settings.sack_per_burst) lowest_unsacked_ = psn - hdr::sack_bits;
     const Sequence offset = std::max<Sequence>(psn - window_.cumulative(), INT16_MIN);
     send_sack(now, packet, static_cast<int16_t>(offset));
+  } else if (window_.cumulative() > cack) {  // §7.5.2.2
+    lowest_unsacked_ = std::max(lowest_unsacked_, window_.cumulative());
+  } else {
+    lowest_unsacked_ = std::min(lowest_unsacked_, psn);
   }
 
   // A refusal waits for everything before it, so that exactly the faulty message fails.
   if (window_.cumulative() >= refused_psn_) qp_.fail(refusal_);
-  if (completed_ != completed || qp_.failed() || (duplicate && psn <= cack)) send_ack(packet);
+  const Port plane = packet.envelope.port;
+  if (completed_ != completed || qp_.failed() || (duplicate && psn <= cack)) {
+    send_ack(packet);
+    only_ack_on_ = plane;
+  } else if (sack && only_ack_on_ && only_ack_on_ != plane) {
+    // The slowest plane completes most messages, and its way back may be dead.
+    send_ack(packet);
+    only_ack_on_.reset();
+  }
 }
 
 bool Responder::admit(const Packet& packet, Sequence psn) {

@@ -58,6 +58,7 @@ class Responder {
   uint32_t completed_ = 0;  // messages
   uint32_t receives_ = 0;
   uint16_t next_rqmsn_ = 1;
+  std::optional<Port> only_ack_on_;  // the latest transport ACK has gone on this plane alone
   Status refusal_ = Status::ok;
   bool owes_sack_ = false;
   bool flow_control_ = true, backlogged_ = false, penalised_ = false;
