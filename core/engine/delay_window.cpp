@@ -9,49 +9,57 @@ namespace {
 
 constexpr float first_packets = 10, fewest_packets = 2, fewest_queued_packets = 4;
 constexpr float largest_window = 1 << 28;
+// A window holds several bursts, so that one lost acknowledgment does not stop the plane.
+constexpr float bursts_per_window = 4;
 
 // The allowance is sqrt(rate x this), in bytes and nanoseconds: 16 KB at 10 Mb/s, 110 KB at
 // 500 Mb/s and 1 MB at 40 Gb/s. It grows more slowly than the rate, so senders that share a queue
 // move towards equal shares, and fast planes still ride out a late thread.
 constexpr float allowance_scale = 4096.0f * 50 * millisecond;
-constexpr float jitter_gain = 1.125f;  // long paths vary by more than the allowance
-constexpr float pacing_gain = 1.25f;
-constexpr uint8_t rounds_per_rate = 4;
+constexpr float path_jitter = 0.125f;  // share of the base RTT that is allowed on top
+constexpr float pacing_gain = 1.0625f;
+constexpr uint8_t most_empty_rounds = 32;
 
-constexpr Time base_rtt_lifetime = 5 * second;
+constexpr Time drain_interval = second;
 constexpr uint8_t rounds_to_drain = 2;
+constexpr float drain_depth = 0.875f;  // of what the path holds
 
-constexpr uint32_t loss_sample_packets = 256;
-constexpr float negligible_loss = 0.005f;
-constexpr float cut_factor = 0.8f;
-constexpr uint8_t cuts_to_acquit = 3;
+constexpr uint32_t batch_packets = 256;
+constexpr float negligible_loss = 0.005f, most_ambient_loss = 0.25f;
+constexpr float ambient_margin = 1.2f;  // for the error of the estimate
+// The excess losses that chance does not explain: these, and those expected in so many packets.
+constexpr float alarm_losses = 4, alarm_packets = 160;
+constexpr float cut_factor = 0.7f;
+constexpr uint8_t cuts_to_acquit = 4;
 
 }  // namespace
 
-DelayWindow::DelayWindow(uint32_t packet_size, uint32_t peer_buffer)
+DelayWindow::DelayWindow(uint32_t packet_size, uint32_t peer_buffer, Time rtt)
     : packet_size_(packet_size),
       peer_buffer_(peer_buffer),
       window_(first_packets * packet_size),
-      ceiling_(largest_window) {}
+      allowance_(fewest_queued_packets * packet_size),
+      allowance_limit_(largest_window),
+      base_rtt_(static_cast<float>(rtt)),
+      empty_rounds_(most_empty_rounds) {}  // so that the window starts by doubling
 
 void DelayWindow::restart() {
   const uint32_t sent = sent_;
-  *this = DelayWindow(packet_size_, peer_buffer_);
-  sent_ = departed_ = sent;
+  *this = DelayWindow(packet_size_, peer_buffer_, static_cast<Time>(base_rtt_));
+  sent_ = departed_ = round_mark_ = round_departed_ = sent;
 }
 
-float DelayWindow::smallest() const { return fewest_packets * packet_size_; }
+uint32_t DelayWindow::largest_burst() const {
+  const float bytes = std::min(window_ / bursts_per_window, allowance_ / 2);
+  return std::max(1u, static_cast<uint32_t>(bytes) / packet_size_);
+}
 
 uint32_t DelayWindow::send(Time now, uint32_t bytes) {
-  if (in_flight() == 0) {  // idle time is no part of a round
-    round_start_ = now;
-    round_mark_ = round_departed_ = sent_;
-  }
   // Spread the window over the base RTT. Only long paths notice: on short ones this is far
-  // above the link's rate.
-  const Time slack = std::min(millisecond, static_cast<Time>(base_rtt_ / 16));
-  paced_until_ = std::max(paced_until_, now - slack) +
-                 static_cast<Time>(bytes * base_rtt_ / (pacing_gain * window_));
+  // above the link's rate. A late sender may catch up by as much as it may queue.
+  const float byte_time = base_rtt_ / (pacing_gain * window_);
+  paced_until_ = std::max(paced_until_, now - static_cast<Time>(allowance_ * byte_time)) +
+                 static_cast<Time>(bytes * byte_time);
   return sent_ += bytes;
 }
 
@@ -59,101 +67,137 @@ void DelayWindow::depart(uint32_t mark) {
   if (mark - departed_ <= in_flight()) departed_ = mark;
 }
 
-void DelayWindow::sample(Time now, Time rtt, bool congested) {
-  congested_ |= congested;
-  if (base_rtt_ == 0 || rtt <= base_rtt_) {
-    base_rtt_ = static_cast<float>(std::max<Time>(rtt, 1));
-    base_rtt_seen_ = now;
-  }
-  if (static_cast<int32_t>(departed_ - round_mark_) > 0 && now > round_start_) end_round(now, rtt);
+void DelayWindow::count(Time sent, bool lost) {
+  if (sent <= last_cut_) return;
+  ++packets_;
+  lost_ += lost;
+  excess_lost_ += lost - ambient_margin * ambient_loss_ - negligible_loss;
 }
 
-void DelayWindow::end_round(Time now, Time rtt) {
-  const float bytes = static_cast<float>(departed_ - round_departed_);
-  const float rate = bytes / static_cast<float>(now - round_start_);
-  // After a pause in sending, a round ends at the first reply; what is in flight counts as use.
-  const bool window_used = bytes + in_flight() >= window_ / 2;
-  round_start_ = now;
+void DelayWindow::sample(Time now, Time time, bool congested) {
+  const auto rtt = static_cast<float>(std::max<Time>(time, 1));
+  congested_ |= congested;
+  if (previous_rtt_ == 0) previous_rtt_ = rtt;
+  if (base_rtt_ == 0 || rtt < base_rtt_) base_rtt_ = rtt;
+  if (lowest_rtt_ == 0 || rtt < lowest_rtt_) {
+    lowest_rtt_ = rtt;
+    lowest_rtt_seen_ = now;
+  }
+  rtt_sum_ += rtt;
+  ++samples_;
+  if (static_cast<int32_t>(departed_ - round_mark_) > 0) end_round(now);
+}
+
+void DelayWindow::end_round(Time now) {
+  const float rtt = std::exchange(rtt_sum_, 0.0f) / std::exchange(samples_, 0);
+  // A round that lacked feedback may have spanned several windows.
+  const float bytes =
+      std::min<float>(departed_ - std::exchange(round_departed_, departed_), window_);
   round_mark_ = sent_;
-  round_departed_ = departed_;
 
   if (drain_rounds_ > 0) {
-    if (--drain_rounds_ > 0) return;
-    base_rtt_ = static_cast<float>(std::max<Time>(rtt, 1));
-    base_rtt_seen_ = now;
-    window_ = std::min(window_before_drain_, ceiling_);
+    if (--drain_rounds_ == 0) window_ = window_before_drain_;
     return;
   }
-  judge_loss(now);
-  if (!window_used) return;  // the rate says nothing about the plane
-  follow_rate(rate, rtt);
-  refresh_base_rtt(now);
+  const float queued = bytes * (1 - base_rtt_ / rtt);
+  if (std::exchange(congested_, false)) shrink(std::min(allowance_, queued) * (1 - cut_factor));
+  const bool cut = judge_loss(now, queued);
+  // A window that was not used has not been tested.
+  if (!cut && std::max<float>(bytes, in_flight()) >= window_ / 2) {
+    follow_delay(bytes, rtt);
+    if (now - lowest_rtt_seen_ >= drain_interval) start_drain(now, rtt);
+  }
+  previous_rtt_ = rtt;
 }
 
-void DelayWindow::follow_rate(float latest, Time rtt) {
-  // The best of several rounds, so that a paused thread does not look like a slow plane.
-  if (++rounds_ % rounds_per_rate == 0) rates_[1] = std::exchange(rates_[0], 0.0f);
-  rates_[0] = std::max(rates_[0], latest);
-  const float rate = std::max(rates_[0], rates_[1]);
+void DelayWindow::follow_delay(float bytes, float rtt) {
+  // One slow round may be a paused thread, so only two in a row shrink anything.
+  const float lasting_rtt = std::min(rtt, previous_rtt_);
+  const float rate = bytes / lasting_rtt;
+  allowance_ = std::max(std::sqrt(rate * allowance_scale), fewest_queued_packets * packet_size_);
+  if (peer_buffer_) allowance_ = std::min(allowance_, 0.75f * peer_buffer_);
+  allowance_ = std::min(allowance_ + path_jitter * rate * base_rtt_, allowance_limit_);
 
-  float allowance = std::sqrt(rate * allowance_scale);
-  if (peer_buffer_) allowance = std::min(allowance, static_cast<float>(peer_buffer_));
-  allowance = std::max(allowance, fewest_queued_packets * packet_size_);
-  float target = jitter_gain * rate * base_rtt_ + allowance;
+  const float room = allowance_ - bytes * (1 - base_rtt_ / rtt);
+  const float lasting_room = allowance_ - bytes * (1 - base_rtt_ / lasting_rtt);
+  // An empty queue does not say how far off we are, so the steps grow until one forms. They
+  // double every other round, which is how long one takes to show.
+  const bool empty = room > allowance_ / 3;
+  const auto stride = static_cast<float>(empty ? 1 << empty_rounds_ / 2 : 1);
+  empty_rounds_ = empty ? std::min<uint8_t>(empty_rounds_ + 1, most_empty_rounds) : 0;
 
-  const float queued = rate * (static_cast<float>(rtt) - base_rtt_);
-  const float queue_wanted = target - rate * base_rtt_;
-  if (queued < queue_wanted / 4) {
-    target = std::max(target, window_ * (starting_ ? 2 : 1.25f));
-  } else {
-    starting_ = false;
+  if (room > 0) {
+    set_window(std::min(window_ + stride * room / 2, 2 * std::max<float>(bytes, in_flight())));
+  } else if (lasting_room < 0) {
+    set_window(std::min(window_ + lasting_room / 2, rate * base_rtt_ + 2 * allowance_));
   }
-
-  // Near the last overflow the ceiling creeps, and it speeds up the longer nothing is lost.
-  if (target > ceiling_) {
-    clean_rounds_ = std::min(clean_rounds_ + 1, 32);
-    ceiling_ += std::max(packet_size_ / 4.0f, ceiling_ * clean_rounds_ * clean_rounds_ / 4096);
-  }
-  window_ = std::max(smallest(), std::min({target, 2 * window_, ceiling_, largest_window}));
 }
 
-void DelayWindow::judge_loss(Time now) {
-  if (std::exchange(congested_, false)) cap(window_ * 0.875f);
+// Returns whether the window was cut.
+bool DelayWindow::judge_loss(Time now, float queued) {
+  // A cumulative-sum test: the excess stays near zero until losses outrun the ambient rate.
+  excess_lost_ = std::max(0.0f, excess_lost_);
+  const bool alarm = excess_lost_ > alarm_losses + alarm_packets * ambient_loss_;
+  if (!alarm && packets_ < std::max<float>(batch_packets, 2 * window_ / packet_size_)) return false;
+  const float packets = std::max(1u, std::exchange(packets_, 0));
+  const float share = std::exchange(lost_, 0) / packets;
+  const float surprise = std::min(share, most_ambient_loss) - ambient_loss_;
 
-  const float packets = static_cast<float>(delivered_ + lost_);
-  const float expected = packets * (ambient_loss_ + negligible_loss);
-  if (lost_ > expected + 2.5f * std::sqrt(expected) + 2) {
-    // This cut is deep enough to end an overflow. Loss that outlives several is not ours.
-    const float share = lost_ / packets;
-    if (++futile_cuts_ < cuts_to_acquit) {
-      cap(window_ * cut_factor * std::max(0.5f, 1 - share + ambient_loss_));
-      last_cut_ = now;
-    } else {
-      ambient_loss_ = (ambient_loss_ + share) / 2;
-      futile_cuts_ = cuts_to_acquit - 2;
+  if (!alarm) {
+    // A cut ends an overflow, so what follows it is ambient. Near the limit, a rise may be ours.
+    if (cuts_ > 0) {
+      ambient_loss_ += surprise / 2;
+    } else if (surprise < 0 || allowance_ < allowance_limit_) {
+      ambient_loss_ += surprise / 16;
     }
-    delivered_ = lost_ = 0;
-  } else if (packets >= std::max<float>(loss_sample_packets, 2 * window_ / packet_size_)) {
-    ambient_loss_ += (lost_ / packets - ambient_loss_) / 8;
-    futile_cuts_ = 0;
-    delivered_ = lost_ = 0;
+    if (cuts_ == cuts_to_acquit) allowance_limit_ = limit_before_cuts_;
+    cuts_ = 0;
+    // The limit creeps near the last overflow, and speeds up the longer nothing is lost.
+    clean_batches_ = std::min(clean_batches_ + 1, 255);
+    allowance_limit_ += clean_batches_ * packet_size_ / 2.0f;
+    return false;
   }
+  excess_lost_ = 0;
+  if (cuts_ == 0) limit_before_cuts_ = allowance_limit_;
+  // Loss is not ours if we queue no more than the packet being sent, or if it outlives the cuts.
+  const bool acquitted = queued < 1.5f * packet_size_ || cuts_ == cuts_to_acquit;
+  if (acquitted && share < most_ambient_loss) {
+    ambient_loss_ += surprise / 2;
+    return false;
+  }
+  cuts_ = std::min<uint8_t>(cuts_ + 1, cuts_to_acquit);
+  const float kept = std::min(allowance_, queued) * (cuts_ == 1 ? cut_factor : 0.5f);
+  const float spilled = window_ * std::max(0.0f, share - ambient_loss_);
+  set_window(std::max(window_ / 2, window_ - (queued - kept) - spilled));
+  limit_allowance(kept);
+  last_cut_ = now;
+  return true;
 }
 
-// A route may have grown longer. The only way to tell is to empty our share of the queue.
-void DelayWindow::refresh_base_rtt(Time now) {
-  if (now - base_rtt_seen_ < base_rtt_lifetime) return;
+// The base RTT shows only when the queue is empty, and a route may have grown longer. Senders
+// that share a queue see their lowest RTT at the same moment, so they come to drain it together.
+void DelayWindow::start_drain(Time now, float rtt) {
   drain_rounds_ = rounds_to_drain;
   window_before_drain_ = window_;
-  window_ = std::max(smallest(), std::max(rates_[0], rates_[1]) * base_rtt_ / 2);
+  window_ = std::max<float>(packet_size_, drain_depth * window_ * base_rtt_ / rtt);
+  // A queue that still overflows may never have emptied.
+  if (now - last_cut_ > 2 * drain_interval) base_rtt_ = lowest_rtt_;
+  lowest_rtt_ = rtt;
+  lowest_rtt_seen_ = now;
 }
 
-void DelayWindow::shrink(float bytes) { cap(window_ - bytes); }
+void DelayWindow::shrink(float bytes) {
+  set_window(window_ - bytes);
+  limit_allowance(std::min(allowance_ - bytes, window_));
+}
 
-void DelayWindow::cap(float bytes) {
-  window_ = ceiling_ = std::max(smallest(), bytes);
-  clean_rounds_ = 0;
-  starting_ = false;
+void DelayWindow::limit_allowance(float bytes) {
+  allowance_ = allowance_limit_ = std::max(bytes, fewest_packets * packet_size_);
+  empty_rounds_ = clean_batches_ = 0;
+}
+
+void DelayWindow::set_window(float bytes) {
+  window_ = std::clamp(bytes, fewest_packets * packet_size_, largest_window);
 }
 
 }  // namespace plait::engine

@@ -7,19 +7,21 @@
 namespace plait::engine::mrc {
 namespace {
 
-// A window holds several bursts, so that one lost SACK does not stop the plane.
-constexpr uint32_t bursts_per_window = 4;
 // Two requests in a row must fit one bitmap.
 constexpr uint32_t max_packets_per_ack = hdr::sack_bits / 2 - 2;
 
 class PlaneWindows final : public Congestion {
  public:
-  PlaneWindows(const ConnectionSetup& setup, uint32_t mtu)
-      : planes_(setup.plane_rtts.size(), {DelayWindow(mtu, setup.peer_buffer)}) {}
+  PlaneWindows(const ConnectionSetup& setup, uint32_t mtu) {
+    planes_.reserve(setup.plane_rtts.size());
+    for (const Time rtt : setup.plane_rtts) {
+      planes_.push_back({DelayWindow(mtu, setup.peer_buffer, rtt)});
+    }
+  }
 
   Grant grant(Time now, Port plane, uint32_t wanted, bool) const override {
     const DelayWindow& window = planes_[plane].window;
-    const uint32_t burst = std::min(wanted, largest_burst(window));
+    const uint32_t burst = std::min(wanted, window.largest_burst());
     if (!has_room(window, burst)) return {};  // wait for a whole one: small bursts are dear
     if (now < window.paced_until()) return {.retry_at = window.paced_until()};
     return {.packets = burst};
@@ -32,7 +34,7 @@ class PlaneWindows final : public Congestion {
   bool wants_ack(Port port, uint32_t burst) override {
     Plane& plane = planes_[port];
     plane.unasked += burst;
-    const uint32_t limit = std::min(largest_burst(plane.window), max_packets_per_ack);
+    const uint32_t limit = std::min(plane.window.largest_burst(), max_packets_per_ack);
     if (plane.unasked + burst <= limit && has_room(plane.window, burst)) return false;
     plane.unasked = 0;
     return true;
@@ -73,10 +75,6 @@ class PlaneWindows final : public Congestion {
     DelayWindow window;
     uint32_t unasked = 0;  // packets since the last request for a SACK
   };
-
-  static uint32_t largest_burst(const DelayWindow& window) {
-    return std::max(1u, window.window() / (bursts_per_window * window.packet_size()));
-  }
 
   static bool has_room(const DelayWindow& window, uint32_t packets) {
     return window.in_flight() + packets * window.packet_size() <= window.window();
