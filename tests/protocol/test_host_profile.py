@@ -1,0 +1,321 @@
+"""Profile `host`: its congestion control, under bulk traffic on virtual time."""
+
+from dataclasses import dataclass, field
+
+import pytest
+
+from plait.profiles import MICROSECOND, MILLISECOND, SECOND
+from tests.protocol.network import Network, Plane
+
+US, MS = MICROSECOND, MILLISECOND
+HEADERS = 74  # on the wire, for each data packet
+MESSAGE = 1 << 20
+
+
+@dataclass
+class Link(Plane):
+    """A plane that may jitter, and pass a burst at once as a token bucket does."""
+
+    queue_bytes: int = 16 << 20
+    bucket_bytes: int = 0
+    jitter: int = 0
+    last_arrival: dict = field(default_factory=dict)
+
+    def arrival_time(self, now, datagram, dice):
+        credit = self.bucket_bytes * 8 * SECOND / self.bits_per_second
+        time = super().arrival_time(now - credit, datagram, dice)
+        if time is None:
+            return None
+        time = max(time, now + self.delay) + round(dice.random() * self.jitter)
+        time = max(time, self.last_arrival.get(datagram.destination, 0))
+        self.last_arrival[datagram.destination] = time
+        return time
+
+
+def link(mbit, rtt=100 * US, **options):
+    return Link(mbit * 1e6, rtt // 2, **options)
+
+
+@dataclass
+class Measured:
+    use: float  # of the planes' capacity, by packets that were new to the receiver
+    shares: list  # of those packets, by sender
+    overflow: float  # of the packets sent
+    resent: int
+    duplicates: int
+
+
+class Bench:
+    """Senders that write to one receiver for as long as they are in `active`."""
+
+    def __init__(self, *planes, senders=1, burst=15, pmtu=4096, backlog=8, **options):
+        self.network = Network(list(planes), burst=burst)
+        self.planes, self.pmtu, self.backlog = planes, pmtu, backlog
+        self.receiver = self.network.add_host()
+        self.receiver.register(MESSAGE)
+        self.senders = [self.network.add_host() for _ in range(senders)]
+        self.sender = self.senders[0]
+        self.active = list(self.senders)
+        self._posted = dict.fromkeys(self.senders, 0)
+        self._data = bytes(MESSAGE)
+        for sender in self.senders:
+            self.network.connect(sender, self.receiver, pmtu=pmtu, **options)
+
+    def write(self, sender, size=MESSAGE):
+        sender.write(self.receiver, memoryview(self._data)[:size])
+        self._posted[sender] += 1
+
+    def run(self, duration):
+        end = self.network.now + duration
+        while self.network.now < end:
+            while sender := self._starved():
+                self.write(sender)
+            self.network.run(end - self.network.now, self._starved)
+        assert not any(sender.failures for sender in self.senders)
+
+    def measure(self, duration, *, after=0, step=None):
+        self.run(after)
+        start, before = self.network.now, self._counts()
+        while self.network.now < start + duration:
+            step() if step else self.run(duration)
+        overflowed, sent, resent, duplicates, *received = (
+            new - old for new, old in zip(self._counts(), before, strict=True)
+        )
+        capacity = sum(plane.bits_per_second for plane in self.planes)
+        bits = sum(received) * (self.pmtu + HEADERS) * 8
+        return Measured(
+            use=bits * SECOND / (self.network.now - start) / capacity,
+            shares=[packets / sum(received) for packets in received],
+            overflow=overflowed / sent,
+            resent=resent,
+            duplicates=duplicates,
+        )
+
+    @property
+    def state(self):
+        """Of the first sender's first plane."""
+        return self.sender.stats(self.receiver).planes[0]
+
+    def _starved(self):
+        for sender in self.active:
+            if self._posted[sender] - len(sender.completions) < self.backlog:
+                return sender
+        return None
+
+    def _counts(self):
+        sending = [sender.stats(self.receiver) for sender in self.senders]
+        receiving = [self.receiver.stats(sender) for sender in self.senders]
+        return (
+            sum(plane.overflowed for plane in self.planes),
+            sum(plane.packets for stats in sending for plane in stats.planes),
+            sum(plane.retransmits for stats in sending for plane in stats.planes),
+            sum(stats.duplicates for stats in receiving),
+            *(stats.packets_received for stats in receiving),
+        )
+
+
+@pytest.mark.parametrize(
+    ("mbit", "rtt", "pmtu", "burst", "duration"),
+    [
+        (10, 10 * US, 4096, 15, 2 * SECOND),
+        (10, 50 * MS, 1024, 60, 2 * SECOND),
+        (500, 100 * US, 1024, 1, 50 * MS),
+        (200, 50 * MS, 4096, 15, 1500 * MS),
+        (40_000, 10 * US, 4096, 15, 3 * MS),
+        (40_000, 10 * US, 1024, 60, 2 * MS),
+    ],
+)
+def test_fills_a_plane_without_tuning(mbit, rtt, pmtu, burst, duration):
+    bench = Bench(link(mbit, rtt), pmtu=pmtu, burst=burst)
+    result = bench.measure(duration, after=duration)
+    assert result.use > 0.95
+    assert result.resent == 0
+
+
+@pytest.mark.parametrize(("mbit", "most_queued"), [(10, 32e3), (500, 160e3)])
+def test_keeps_a_deep_buffer_nearly_empty(mbit, most_queued):
+    bench = Bench(link(mbit))
+    bench.run(25 * SECOND // mbit)
+    for _ in range(20):
+        bench.run(5 * SECOND // mbit)
+        assert bench.state.rtt / SECOND * mbit * 1e6 / 8 < most_queued
+
+
+def test_fills_planes_of_unequal_speed():
+    bench = Bench(link(20), link(100), link(400), backlog=16)
+    bench.run(100 * MS)
+    before = bench.sender.stats(bench.receiver).planes
+    bench.run(400 * MS)
+    after = bench.sender.stats(bench.receiver).planes
+    for plane, old, new in zip(bench.planes, before, after, strict=True):
+        assert (new.bytes - old.bytes) * 8 / 0.4 > 0.9 * plane.bits_per_second
+
+
+@pytest.mark.parametrize(("loss", "kept"), [(0.01, 0.95), (0.1, 0.85)])
+@pytest.mark.parametrize("rtt", [30 * US, 20 * MS])
+def test_random_loss_costs_little_and_only_what_is_lost_is_resent(rtt, loss, kept):
+    planes = [link(200, rtt, loss=loss, bucket_bytes=64_000, jitter=100 * US) for _ in range(2)]
+    bench = Bench(*planes, backlog=32)
+    duration = 300 * MS + 20 * rtt
+    result = bench.measure(duration, after=duration)
+    assert result.use > kept
+    assert result.duplicates <= 0.02 * result.resent
+
+
+def test_jitter_far_above_the_smallest_rtt_does_not_starve_a_plane():
+    bench = Bench(link(2000, 20 * US, bucket_bytes=64_000, jitter=300 * US))
+    result = bench.measure(100 * MS, after=50 * MS)
+    assert result.use > 0.95
+    assert result.resent == 0
+
+
+def test_reordering_is_not_taken_for_loss():
+    bench = Bench(link(500))
+    dice = bench.network.dice
+    bench.network.tamper = lambda sent: [(dice.randrange(MS) * (dice.random() < 0.05), sent)]
+    result = bench.measure(300 * MS, after=100 * MS)
+    assert result.use > 0.95
+    assert result.resent < 5
+
+
+def test_lost_feedback_causes_no_resends():
+    bench = Bench(link(500))
+    dice, receiver = bench.network.dice, bench.receiver.node
+    bench.network.tamper = lambda sent: (
+        [] if sent.source == receiver and dice.random() < 0.3 else [(0, sent)]
+    )
+    result = bench.measure(300 * MS, after=100 * MS)
+    assert result.use > 0.9
+    assert result.resent == 0
+
+
+@pytest.mark.parametrize("loss", [0, 0.01])
+@pytest.mark.parametrize(
+    ("mbit", "rtt", "queue", "duration"),
+    [
+        (500, 100 * US, 32_000, 600 * MS),
+        (200, 10 * MS, 32_000, 1500 * MS),
+        (40_000, 20 * US, 208 << 10, 15 * MS),
+    ],
+)
+def test_backs_off_from_a_shallow_queue(mbit, rtt, queue, duration, loss):
+    bench = Bench(link(mbit, rtt, queue_bytes=queue, loss=loss), backlog=32)
+    result = bench.measure(duration, after=duration // 2)
+    assert result.use > 0.9
+    assert result.overflow < 0.025
+
+
+def test_overflow_does_not_hide_behind_loss_that_has_ended():
+    plane = link(500, queue_bytes=48_000, loss=0.1)
+    bench = Bench(plane)
+    bench.run(300 * MS)
+    plane.loss = 0
+    assert bench.measure(600 * MS, after=600 * MS).overflow < 0.02
+
+
+def test_stays_within_a_buffer_that_the_peer_declared():
+    bench = Bench(link(10_000, 10 * US), peer_buffer=208 << 10)
+    bench.run(10 * MS)
+    assert bench.state.window < 208 << 10
+
+
+def test_slows_down_for_congestion_marks():
+    bench = Bench(link(500, mark_above=30_000))
+    assert bench.measure(200 * MS, after=100 * MS).use > 0.95
+    assert bench.state.window < 70_000
+
+
+@pytest.mark.parametrize("queue", [100_000, 16 << 20])
+def test_latecomers_get_a_fair_share(queue):
+    bench = Bench(link(100, queue_bytes=queue), senders=3)
+    bench.active.clear()
+    for sender in bench.senders:
+        bench.active.append(sender)
+        bench.run(700 * MS)
+    result = bench.measure(3 * SECOND, after=2 * SECOND)
+    assert result.use > 0.95
+    assert max(result.shares) < 2 * min(result.shares)
+
+
+def test_an_incast_is_fair_and_its_delay_does_not_grow():
+    bench = Bench(link(30), senders=24, backlog=1)
+    bench.run(3 * SECOND)
+    result = bench.measure(9 * SECOND)
+    assert result.use > 0.95
+    assert max(result.shares) < 1.5 * min(result.shares)
+    assert bench.state.rtt / SECOND * 30e6 / 8 < 24 * 32_000
+
+
+def test_an_incast_into_a_small_buffer_does_not_collapse():
+    bench = Bench(link(100, queue_bytes=256_000), senders=16, backlog=1)
+    result = bench.measure(2 * SECOND, after=1500 * MS)
+    assert result.use > 0.95
+    assert result.overflow < 0.05
+
+
+@pytest.mark.parametrize("pause", [MS, 20 * MS])
+@pytest.mark.parametrize("end", ["sender", "receiver"])
+def test_a_scheduler_pause_causes_no_resends_and_keeps_the_window(end, pause):
+    bench = Bench(link(500), link(500))
+    bench.run(50 * MS)
+    usual = bench.state.window
+    for _ in range(5):
+        bench.network.paused_until[getattr(bench, end).node] = bench.network.now + pause
+        bench.run(pause)
+        for _ in range(20):
+            bench.run(MS)
+            assert bench.state.window > usual / 3
+    assert bench.measure(20 * MS).use > 0.95
+    assert not any(plane.retransmits for plane in bench.sender.stats(bench.receiver).planes)
+
+
+def test_follows_a_change_of_rate():
+    plane = link(20, 10 * MS)
+    bench = Bench(plane)
+    bench.run(500 * MS)
+    plane.bits_per_second = 400e6
+    assert bench.measure(200 * MS, after=300 * MS).use > 0.9
+    plane.bits_per_second = 40e6
+    assert bench.measure(200 * MS, after=1500 * MS).use > 0.9
+    assert bench.state.rtt < 25 * MS
+
+
+def test_follows_a_route_that_gets_longer():
+    plane = link(100)
+    bench = Bench(plane)
+    bench.run(500 * MS)
+    plane.delay = 10 * MS
+    assert bench.measure(500 * MS, after=3 * SECOND).use > 0.9
+
+
+def test_light_traffic_does_not_inflate_the_window():
+    bench = Bench(link(500, bucket_bytes=64_000))
+    bench.active.clear()
+    for _ in range(300):
+        bench.write(bench.sender, 32_000)
+        bench.run(3 * MS)
+    assert bench.state.window < 100_000
+
+
+def test_the_window_survives_idle_and_light_spells():
+    bench = Bench(link(200, 20 * MS), backlog=3)
+    bench.run(600 * MS)
+    usual = bench.state.window
+    bench.active.clear()
+    bench.run(3 * SECOND)
+    for _ in range(50):
+        bench.write(bench.sender, 1000)
+        bench.run(50 * MS)
+    assert 0.7 * usual < bench.state.window < 1.3 * usual
+    bench.active.append(bench.sender)
+    assert bench.measure(100 * MS, after=25 * MS).use > 0.8
+
+
+@pytest.mark.parametrize("rtt", [100 * US, 20 * MS])
+def test_a_mended_plane_is_back_at_full_rate_within_a_second(rtt):
+    bench = Bench(link(100, rtt), link(100, rtt))
+    bench.run(400 * MS)
+    bench.planes[0].cut = True
+    bench.run(SECOND)
+    bench.planes[0].cut = False
+    assert bench.measure(300 * MS, after=700 * MS).use > 0.9
