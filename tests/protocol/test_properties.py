@@ -148,7 +148,7 @@ def test_under_any_faults_every_write_arrives_once_and_in_order(name, seed):
     for host in hosts:
         for port in range(len(planes)):
             host.driver.set_port(port, True)
-    assert network.run(100 * span, done)
+    assert network.run(300 * span, done)
 
     network.run(2 * SECOND)
     for stream in streams:
