@@ -29,6 +29,7 @@ constexpr float negligible_loss = 0.005f, most_ambient_loss = 0.25f;
 constexpr float ambient_margin = 1.2f;  // for the error of the estimate
 // The excess losses that chance does not explain: these, and those expected in so many packets.
 constexpr float alarm_losses = 4, alarm_packets = 160;
+constexpr float queue_memory = 31.0f / 32;  // for each round
 constexpr float cut_factor = 0.7f;
 constexpr uint8_t cuts_to_acquit = 4;
 
@@ -101,6 +102,8 @@ void DelayWindow::end_round(Time now) {
   }
   const float queued = bytes * (1 - base_rtt_ / rtt);
   if (std::exchange(congested_, false)) shrink(std::min(allowance_, queued) * (1 - cut_factor));
+  // Losses are reported late, perhaps in a quiet round, and an overflow needs the deepest queue.
+  deepest_queue_ = std::max(queued, deepest_queue_ * queue_memory);
   const bool cut = judge_loss(now, queued);
   // A window that was not used has not been tested.
   if (!cut && std::max<float>(bytes, in_flight()) >= window_ / 2) {
@@ -144,10 +147,12 @@ bool DelayWindow::judge_loss(Time now, float queued) {
   const float surprise = std::min(share, most_ambient_loss) - ambient_loss_;
 
   if (!alarm) {
-    // A cut ends an overflow, so what follows it is ambient. Near the limit, a rise may be ours.
-    if (cuts_ > 0) {
-      ambient_loss_ += surprise / 2;
-    } else if (surprise < 0 || allowance_ < allowance_limit_) {
+    // A cut ends an overflow, so what follows it is ambient. Near the limit a rise may be ours;
+    // to learn there from every fall would bias the estimate, so only a clear one counts.
+    const bool fell = surprise < -2 * std::sqrt(ambient_loss_ / packets);
+    if (cuts_ > 0 || fell) {
+      ambient_loss_ += surprise / 4;
+    } else if (allowance_ < allowance_limit_) {
       ambient_loss_ += surprise / 16;
     }
     if (cuts_ == cuts_to_acquit) allowance_limit_ = limit_before_cuts_;
@@ -160,15 +165,15 @@ bool DelayWindow::judge_loss(Time now, float queued) {
   excess_lost_ = 0;
   if (cuts_ == 0) limit_before_cuts_ = allowance_limit_;
   // Loss is not ours if we queue no more than the packet being sent, or if it outlives the cuts.
-  const bool acquitted = queued < 1.5f * packet_size_ || cuts_ == cuts_to_acquit;
+  const bool acquitted = deepest_queue_ < 1.5f * packet_size_ || cuts_ == cuts_to_acquit;
   if (acquitted && share < most_ambient_loss) {
     ambient_loss_ += surprise / 2;
     return false;
   }
   cuts_ = std::min<uint8_t>(cuts_ + 1, cuts_to_acquit);
-  const float kept = std::min(allowance_, queued) * (cuts_ == 1 ? cut_factor : 0.5f);
+  const float kept = std::min(allowance_, deepest_queue_) * (cuts_ == 1 ? cut_factor : 0.5f);
   const float spilled = window_ * std::max(0.0f, share - ambient_loss_);
-  set_window(std::max(window_ / 2, window_ - (queued - kept) - spilled));
+  set_window(std::max(window_ / 2, window_ - std::max(0.0f, queued - kept) - spilled));
   limit_allowance(kept);
   last_cut_ = now;
   return true;

@@ -60,7 +60,7 @@ class DelayWindow {
   float rtt_sum_ = 0, previous_rtt_ = 0;  // this round's samples, and the last round's mean
   float base_rtt_ = 0;                    // 0 until measured
   float lowest_rtt_ = 0;                  // since the last drain began
-  float window_before_drain_ = 0;
+  float window_before_drain_ = 0, deepest_queue_ = 0;
 
   uint32_t packets_ = 0, lost_ = 0;  // in this batch
   float ambient_loss_ = 0, excess_lost_ = 0, limit_before_cuts_ = 0;

@@ -169,6 +169,16 @@ def test_jitter_far_above_the_smallest_rtt_does_not_starve_a_plane():
     assert result.resent == 0
 
 
+def test_chance_losses_do_not_collapse_a_fast_window():
+    bench = Bench(link(10_000, 20 * US, jitter=100 * US, loss=0.01), backlog=2)
+    bench.run(50 * MS)
+    windows = []
+    for _ in range(400):
+        bench.run(MS)
+        windows.append(bench.state.window)
+    assert sorted(windows)[20] > 150_000
+
+
 def test_reordering_is_not_taken_for_loss():
     bench = Bench(link(500))
     dice = bench.network.dice
