@@ -72,7 +72,9 @@ def median(results: Sequence[Result], key: str) -> float:
 def spread(results: Sequence[Result], key: str, scale: float = 1, digits: int = 1) -> str:
     """The median, and the range in brackets."""
     values = sorted(result[key] * scale for result in results)
-    middle, low, high = (f"{v:,.{digits}f}" for v in (statistics.median(values), values[0], values[-1]))
+    middle, low, high = (
+        f"{v:,.{digits}f}" for v in (statistics.median(values), values[0], values[-1])
+    )
     return f"{middle} ({low}-{high})"
 
 

@@ -21,7 +21,9 @@ def goodput(seconds: float, rounds: int) -> None:
     results = take_turns(
         {
             "plait": lambda: run_plait("write", seconds),
-            "plait, 4 planes, 1% loss": lambda: run_plait("write", seconds, "--planes=4", "--loss=1%"),
+            "plait, 4 planes, 1% loss": lambda: run_plait(
+                "write", seconds, "--planes=4", "--loss=1%"
+            ),
             "one TCP stream": lambda: run_peer("tcp", seconds),
             "bare segmented UDP": lambda: run_peer("udp", seconds),
         },

@@ -31,7 +31,11 @@ def heap() -> int:
 
 def in_engine(profile: plait.Profile, planes: int) -> float:
     settings = engine_settings(
-        profile, planes=planes, entropies=256 // planes, first_source_port=49152, give_up_after=10**10
+        profile,
+        planes=planes,
+        entropies=256 // planes,
+        first_source_port=49152,
+        give_up_after=10**10,
     )
     driver, setup = _core.ManualDriver(settings, 1, 1), _core.ConnectionSetup()
     setup.plane_rtts = [10_000] * planes

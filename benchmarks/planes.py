@@ -82,7 +82,10 @@ class Outage:
         before = statistics.mean(r for end, r in rates if self.cut - 1 < end < self.cut - 0.1)
         during = statistics.mean(r for end, r in rates if self.cut + 0.2 < end < self.mended)
         full = (end for end, r in rates if end > self.mended and r >= FULL_RATE * before)
-        return result | {"kept": during / before, "recovery": next(full, float("inf")) - self.mended}
+        return result | {
+            "kept": during / before,
+            "recovery": next(full, float("inf")) - self.mended,
+        }
 
 
 def cuts(bed: Testbed, rounds: int) -> None:
@@ -91,7 +94,9 @@ def cuts(bed: Testbed, rounds: int) -> None:
         ours, theirs, outage = [], [], Outage(bed, plane)
         for _ in range(rounds):
             ours.append(outage.describe(run_plait(bed, CUT_RUN, outage)))
-            theirs.append(harness.run_peer(PEERS[0], CUT_RUN, bed.addresses("b")[0], bed.on, outage))
+            theirs.append(
+                harness.run_peer(PEERS[0], CUT_RUN, bed.addresses("b")[0], bed.on, outage)
+            )
         rows.append(
             [
                 f"{plane}{', the set-up plane' if plane == 1 else ''}",
@@ -101,7 +106,13 @@ def cuts(bed: Testbed, rounds: int) -> None:
                 spread(theirs, "longest_stall_ms", digits=0),
             ]
         )
-    header = ["Plane cut", "Longest stall, ms", "Rate kept", "Back to full, s", f"{PEERS[0]} stall, ms"]
+    header = [
+        "Plane cut",
+        "Longest stall, ms",
+        "Rate kept",
+        "Back to full, s",
+        f"{PEERS[0]} stall, ms",
+    ]
     print_table(header, rows)
 
 

@@ -196,6 +196,8 @@ void Driver::close() {
   thread_.join();
   lock.lock();
   pump_.reset();
+  caller_.event = Descriptor();
+  progress_.event = Descriptor();
 }
 
 }  // namespace plait::udp

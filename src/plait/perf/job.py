@@ -29,6 +29,8 @@ class Job:
     def __post_init__(self) -> None:
         if self.size < 1:
             raise ConfigError("the size must be at least one byte")
+        if not 0 <= self.loss < 1:
+            raise ConfigError("the loss must be under 100%, or nothing would arrive")
         needed, free = (
             _COPIES * slot_count(self.size) * self.size,
             psutil.virtual_memory().available,

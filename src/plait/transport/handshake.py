@@ -72,7 +72,9 @@ def _exchange_planes(station: Station, channel: Channel) -> tuple[Attachment, ..
     protocol = read(hello, "protocol", str)
     if protocol != station.protocol:
         other = printable(protocol, 20)
-        raise MismatchError(f"{channel.peer} uses protocol {other}, and this end {station.protocol}")
+        raise MismatchError(
+            f"{channel.peer} uses protocol {other}, and this end {station.protocol}"
+        )
 
     listed = read(hello, "planes", list)
     if not listed:

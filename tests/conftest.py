@@ -1,0 +1,56 @@
+import contextlib
+from dataclasses import dataclass
+
+import pytest
+
+import plait
+
+
+@dataclass
+class Pair:
+    """Two endpoints on loopback, and both ends of a connection between them."""
+
+    a: plait.Endpoint
+    b: plait.Endpoint
+    to_b: plait.Connection
+    to_a: plait.Connection
+
+    def target(self, size, name="target"):
+        """Memory on b, and a's handle for it."""
+        memory = bytearray(size)
+        self.b.register(memory, name)
+        return memory, self.to_b.region(name)
+
+
+def loopback(planes):
+    return [f"127.0.0.{n + 1}" for n in range(planes)]
+
+
+@pytest.fixture(autouse=True)
+def _no_ambient_token(monkeypatch):
+    monkeypatch.delenv("PLAIT_TOKEN", raising=False)
+
+
+@pytest.fixture
+def endpoint():
+    """Makes endpoints, and closes them after the test."""
+    with contextlib.ExitStack() as stack:
+
+        def make(planes=1, **options):
+            made = plait.Endpoint(
+                loopback(planes) if isinstance(planes, int) else planes, **options
+            )
+            stack.callback(made.close, 0)
+            return made
+
+        yield make
+
+
+@pytest.fixture
+def pair(endpoint):
+    def make(planes=1, **options):
+        a, b = endpoint(planes, **options), endpoint(planes, **options)
+        with b.listen() as listener:
+            return Pair(a, b, a.connect(listener.address), listener.accept(10))
+
+    return make
