@@ -151,6 +151,16 @@ def test_fills_planes_of_unequal_speed():
         assert (new.bytes - old.bytes) * 8 / 0.4 > 0.9 * plane.bits_per_second
 
 
+@pytest.mark.parametrize("rtt", [2 * MS, 10 * MS, 50 * MS])
+def test_fills_planes_of_unequal_delay(rtt):
+    # The near plane acknowledges the far one's packets before their own SACKs are back.
+    bench = Bench(link(200, rtt), link(200), backlog=16)
+    result = bench.measure(2 * SECOND, after=1500 * MS)
+    assert result.use > 0.95
+    assert result.resent == 0
+    assert bench.state.rtt < 2 * rtt + 10 * MS
+
+
 @pytest.mark.parametrize(("loss", "kept"), [(0.01, 0.95), (0.1, 0.85)])
 @pytest.mark.parametrize("rtt", [30 * US, 20 * MS])
 def test_random_loss_costs_little_and_only_what_is_lost_is_resent(rtt, loss, kept):

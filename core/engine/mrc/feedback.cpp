@@ -4,6 +4,7 @@
 // at a moment when a packet sent well after it, on the same plane, had arrived. So neither a slow
 // plane nor a lost SACK causes a retransmission, and "well after" grows with the reordering seen.
 #include <bit>
+#include <utility>
 
 #include "engine/mrc/requester.hpp"
 #include "engine/mrc/retry.hpp"
@@ -68,8 +69,15 @@ Time Requester::on_trigger(Time now, Sequence psn, Path path, bool retransmissio
   for (uint32_t i = 0; !retransmission && i < presumed_lost_.size(); ++i) {
     if (presumed_lost_[i].psn == psn) learn_reordering(path.plane, presumed_lost_[i].sent);
   }
+  if (Paths::Plane& plane = paths_[path.plane]; psn >= plane.timed_psn) {
+    if (psn == std::exchange(plane.timed_psn, never) && !retransmission) {
+      plane.rtt.add(now - plane.timed_since);
+      return plane.timed_since;
+    }
+  }
   if (!board_.holds(psn)) return long_ago;
-  const Record& record = board_[psn];
+  Record& record = board_[psn];
+  record.asked = false;
   // The rtx bit tells two copies apart, but not three (§8).
   const bool latest_copy =
       record.resent == retransmission && !record.resent_again && record.path() == path;
@@ -112,7 +120,15 @@ void Requester::mark_arrived(Time now, Sequence psn, bool latest_copy) {
 }
 
 void Requester::mark_arrived_through(Time now, Sequence cack) {
-  for (; board_.oldest() <= cack; board_.pop_oldest()) mark_arrived(now, board_.oldest());
+  for (; board_.oldest() <= cack; board_.pop_oldest()) {
+    const Record& record = board_[board_.oldest()];
+    Paths::Plane& plane = paths_[record.latest.plane];
+    if (record.asked && !record.resent && plane.timed_psn == never) {
+      plane.timed_psn = board_.oldest();
+      plane.timed_since = record.latest.time;
+    }
+    mark_arrived(now, board_.oldest());
+  }
   if (board_.in_flight() == 0) {  // whichever copies arrived, none holds a window shut
     for (Port plane = 0; plane < paths_.count(); ++plane) {
       congestion_->on_departed(plane, congestion_->mark(plane));

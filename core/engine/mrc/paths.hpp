@@ -16,6 +16,9 @@ class Paths {
     Time arrived_through = long_ago;  // when the latest packet known to have arrived was sent
     Time last_probe = long_ago, last_revival = long_ago;
     Time suspected_since = 0;
+    // A packet that a faster plane acknowledged first. Its own SACK will still give an RTT.
+    Sequence timed_psn = never;
+    Time timed_since = 0;
     uint64_t packets = 0, retransmits = 0, bytes = 0;
     uint8_t misses = 0;         // probes that went unanswered while another plane answered
     uint8_t silent_probes = 0;  // probes since any plane was heard

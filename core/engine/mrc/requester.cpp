@@ -84,6 +84,10 @@ size_t Requester::transmit(Time now, Port plane, std::span<Packet> out) {
 
   const bool going_idle = board_.first_lost() >= window_edge() && !may_send_new();
   out[count - 1].header.bth.ack_request = congestion_->wants_ack(plane, count) || going_idle;
+  if (const Sequence last = unwrap<24>(out[count - 1].header.bth.psn, board_.oldest());
+      board_.holds(last)) {
+    board_[last].asked = out[count - 1].header.bth.ack_request;
+  }
   qp_.set_timer(now + std::min(paths_.patience(plane), timeout(plane, 0)));
   return count;
 }

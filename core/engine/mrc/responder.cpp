@@ -6,7 +6,7 @@
 namespace plait::engine::mrc {
 namespace {
 
-constexpr int max_sacks_per_probe = 64;
+constexpr int max_sacks_per_probe = 512;
 constexpr Time idle_after = 100 * millisecond;
 constexpr Sequence small_window = 256;  // not worth a timer to free
 

@@ -22,6 +22,7 @@ class Scoreboard {
     bool resent : 1 = false;
     bool resent_again : 1 = false;
     bool fast_resent : 1 = false;
+    bool asked : 1 = false;   // for a SACK, which has not come
     bool nacked : 1 = false;  // the cause of the latest retry
 
     Path path() const { return {latest.plane, entropy_index}; }
