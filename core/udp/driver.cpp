@@ -9,6 +9,8 @@
 namespace plait::udp {
 namespace {
 
+// A caller has nothing better to do than poll. The progress thread competes with the program.
+constexpr Time caller_spin = millisecond, progress_spin = 50 * microsecond;
 // A caller that came back within `hasty_gap` is expected back again, so for `grace` the progress
 // thread stays out of its way and the feedback it owes can follow its next write.
 constexpr Time hasty_gap = 250 * microsecond;
@@ -20,7 +22,7 @@ std::chrono::steady_clock::time_point as_time_point(Time time) {
 
 }  // namespace
 
-Driver::Sleeper::Sleeper() : event(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+Driver::Sleeper::Sleeper(Time spin_limit) : spinner(spin_limit), event(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
   if (event.get() < 0) throw std::system_error(errno, std::generic_category(), "eventfd");
 }
 
@@ -32,6 +34,8 @@ Driver::Driver(std::unique_ptr<Engine> engine, Network network, Descriptor link_
                unsigned burst)
     : engine_(std::move(engine)),
       pump_(std::in_place, *engine_, std::move(network), std::move(link_monitor), burst),
+      caller_(caller_spin),
+      progress_(progress_spin),
       thread_([this] { run_progress_thread(); }) {}
 
 Driver::Lock Driver::acquire() {
@@ -42,19 +46,14 @@ Driver::Lock Driver::acquire() {
   return lock;
 }
 
-// A mutex is not fair: a thread that drives would take it straight back.
-void Driver::yield(Lock& lock) {
-  lock.unlock();
-  while (contenders_ > 0) std::this_thread::yield();
-  lock.lock();
-}
-
 void Driver::after_command() {
   if (closed_) return;
+  const Time start = clock_now();
   // Data first: the peer can work on it while we send the feedback that we still owe.
   pump_->send_data();
   pump_->send_control();
   owes_feedback_ = false;
+  caller_left_ += clock_now() - start;  // time spent sending is not time away
   notify();
 }
 
@@ -101,10 +100,9 @@ void Driver::wait(uint64_t seen, Time timeout) {
 }
 
 void Driver::drive(Lock& lock, uint64_t seen, Time deadline) {
-  for (spinner_.start(clock_now()); !closed_;) {
+  for (caller_.spinner.found_work(clock_now()); !closed_;) {
     bool worked = pump_->receive();
     if (produced() > seen) {
-      spinner_.found_work(clock_now());
       // Keep the planes busy while the caller is away.
       pump_->send_data();
       if (owes_feedback_) pump_->send_control();
@@ -115,7 +113,7 @@ void Driver::drive(Lock& lock, uint64_t seen, Time deadline) {
     worked |= pump_->send_data();
     owes_feedback_ = false;
     const Time now = clock_now();
-    if (worked) spinner_.found_work(now);
+    if (worked) caller_.spinner.found_work(now);
     if (now >= deadline || !idle(lock, caller_, deadline)) return;
   }
 }
@@ -123,8 +121,12 @@ void Driver::drive(Lock& lock, uint64_t seen, Time deadline) {
 // Lets other threads in, and sleeps if there has been nothing to do for a while. False on a signal.
 bool Driver::idle(Lock& lock, Sleeper& sleeper, Time deadline) {
   const Time now = clock_now();
-  if (pump_->has_output() || spinner_.keep_spinning(now)) {
-    yield(lock);
+  if (pump_->has_output() || sleeper.spinner.should_spin(now)) {
+    lock.unlock();
+    sleeper.spinner.relax(now);
+    // A mutex is not fair: we would take it straight back.
+    while (contenders_ > 0) std::this_thread::yield();
+    lock.lock();
     return true;
   }
   std::array<pollfd, max_ports + 2> watched;
@@ -167,7 +169,7 @@ void Driver::run_progress_thread() {
       bool worked = pump_->receive();
       worked |= pump_->send_control();
       worked |= pump_->send_data();
-      if (worked) spinner_.found_work(clock_now());
+      if (worked) progress_.spinner.found_work(clock_now());
       if (!engine_->events().empty()) {
         callers_.notify_all();
         unclaimed_.notify_all();

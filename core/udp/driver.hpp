@@ -50,16 +50,16 @@ class Driver {
 
   // A thread that may be asleep on the sockets.
   struct Sleeper {
-    Sleeper();
+    explicit Sleeper(Time spin_limit);
     void wake();
 
+    Spinner spinner;
     Descriptor event;
     bool asleep = false;
     Time until = never;
   };
 
   Lock acquire();
-  void yield(Lock& lock);
   void after_command();
   void notify();
   uint64_t produced() const { return taken_ + engine_->events().size(); }
@@ -73,7 +73,6 @@ class Driver {
   std::atomic<int> contenders_ = 0;  // threads that want the lock
   std::condition_variable callers_, standby_, unclaimed_;
   Sleeper caller_, progress_;
-  Spinner spinner_;
   uint64_t taken_ = 0;
   uint64_t waits_ = 0;
   Time caller_left_ = long_ago;

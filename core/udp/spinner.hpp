@@ -1,47 +1,45 @@
 #pragma once
 
-#include <algorithm>
+#include <sched.h>
+#include <sys/resource.h>
 
-#include "engine/types.hpp"
+#include "udp/system.hpp"
 
 namespace plait::udp {
 
-// Decides between polling again and going to sleep. Polling saves a wake-up when work comes soon.
-// But it is wasted on a slow link, and it holds up a peer that is waiting for this very core. So
-// after spins that found nothing, ever more waits go straight to sleep.
+// Decides between polling again and going to sleep. Polling saves a wake-up, which costs tens of
+// microseconds and on a virtual machine far more. Between polls it offers the core to others: the
+// peer may be waiting for it. If one keeps it for long, the core is crowded and sleeping is better.
 class Spinner {
  public:
-  void start(engine::Time now) {
-    until_ = now + duration;
-    phase_ = Phase::started;
-  }
+  explicit Spinner(Time limit) : limit_(limit) {}
 
-  void found_work(engine::Time now) {
-    if (phase_ == Phase::spinning) failures_ = 0;
-    start(now);
-  }
+  void found_work(Time now) { last_work_ = now; }
+  bool should_spin(Time now) const { return now - last_work_ < limit_ && now >= crowded_until_; }
 
-  bool keep_spinning(engine::Time now) {
-    if (phase_ == Phase::started) {
-      phase_ = skips_ > 0 ? Phase::sleeping : Phase::spinning;
-      skips_ -= skips_ > 0;
+  void relax(Time now) {
+    if (now - last_work_ < keep_core_for) return;
+    const long switches = involuntary_switches();
+    sched_yield();
+    const Time away = clock_now() - now;
+    if (away > long_absence && involuntary_switches() != switches) {
+      crowded_until_ = now + std::min(crowding_factor * away, second);
     }
-    if (phase_ == Phase::spinning && now >= until_) {
-      phase_ = Phase::sleeping;
-      failures_ = std::min(failures_ + 1, max_failures);
-      skips_ = (1 << failures_) / 4;
-    }
-    return phase_ == Phase::spinning;
   }
 
  private:
-  enum class Phase { started, spinning, sleeping };
-  static constexpr engine::Time duration = 60 * engine::microsecond;
-  static constexpr int max_failures = 10;
+  static constexpr Time keep_core_for = 4 * microsecond;
+  static constexpr Time long_absence = millisecond;
+  static constexpr Time crowding_factor = 16;  // so that such absences cost a few percent at most
 
-  Phase phase_ = Phase::sleeping;
-  engine::Time until_ = 0;
-  int failures_ = 0, skips_ = 0;
+  static long involuntary_switches() {
+    rusage usage;
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nivcsw;
+  }
+
+  Time limit_;
+  Time last_work_ = long_ago, crowded_until_ = long_ago;
 };
 
 }  // namespace plait::udp

@@ -91,6 +91,11 @@ PLAIT_CLMUL512 inline __m512i fold(__m512i blocks, __m512i ahead) {
          _mm512_clmulepi64_epi128(blocks, factors, 0x11) ^ ahead;
 }
 
+// A sender's CRC is the first to touch its payload, and the next packets' usually follow it.
+inline void prefetch_ahead(const uint8_t* at) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(at) + 16384), 0, 2);
+}
+
 inline __m128i load128(const uint8_t* at) {
   return _mm_loadu_si128(reinterpret_cast<const __m128i*>(at));
 }
@@ -107,6 +112,7 @@ PLAIT_CLMUL uint32_t by_clmul(uint32_t crc, Bytes data) {
   for (int i = 0; i < 4; ++i) lanes[i] = load128(&data[16 * i]);
   lanes[0] ^= _mm_cvtsi32_si128(static_cast<int>(~crc));
   for (data = data.subspan(64); data.size() >= 64; data = data.subspan(64)) {
+    prefetch_ahead(data.data());
     for (int i = 0; i < 4; ++i) lanes[i] = fold<64>(lanes[i], load128(&data[16 * i]));
   }
   return finish(lanes, data);
@@ -118,7 +124,10 @@ PLAIT_CLMUL512 uint32_t by_clmul512(uint32_t crc, Bytes data) {
   for (int i = 0; i < 4; ++i) wide[i] = _mm512_loadu_si512(&data[64 * i]);
   wide[0] ^= _mm512_maskz_set1_epi32(1, static_cast<int>(~crc));
   for (data = data.subspan(256); data.size() >= 256; data = data.subspan(256)) {
-    for (int i = 0; i < 4; ++i) wide[i] = fold<256>(wide[i], _mm512_loadu_si512(&data[64 * i]));
+    for (int i = 0; i < 4; ++i) {
+      prefetch_ahead(&data[64 * i]);
+      wide[i] = fold<256>(wide[i], _mm512_loadu_si512(&data[64 * i]));
+    }
   }
   __m128i lanes[4];
   _mm512_storeu_si512(lanes, fold<64>(fold<64>(fold<64>(wide[0], wide[1]), wide[2]), wide[3]));
