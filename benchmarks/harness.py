@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import psutil
+
 Result = dict[str, Any]
 Wrap = Callable[..., list[str]]  # (host, *command): the command line that runs it there
 
@@ -79,7 +81,7 @@ def spread(results: Sequence[Result], key: str, scale: float = 1, digits: int = 
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """As Markdown, ready for the manual."""
+    """As Markdown, with the share of time since the last table that a hypervisor took away."""
     for row in (header, ["---"] * len(header), *rows):
         print("| " + " | ".join(row) + " |")
-    print(flush=True)
+    print(f"\nCPU time stolen: {psutil.cpu_times_percent().steal:.1f}%\n", flush=True)
