@@ -3,68 +3,38 @@
 from __future__ import annotations
 
 import operator
-from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 from plait import _core, errors
 from plait.errors import ClosedError, ConfigError, RemoteAccessError, TransferError
-from plait.transport import messages
+from plait.transport import failures, messages
 from plait.transport.mailbox import Mailbox
 from plait.transport.messages import Message, MessageError
 from plait.transport.operations import NextImmediate, Operation, Waker
 from plait.transport.reactor import seconds
 from plait.transport.regions import RemoteRegion, check_name, pin
-from plait.transport.stats import ConnectionStats, PlaneStats
+from plait.transport.stats import ConnectionStats, connection_stats
+from plait.transport.writer import Writer
 
 if TYPE_CHECKING:
     from plait.transport.station import Peer, Station
 
 # Immediates that a peer may send before the program here has taken any.
 IMMEDIATE_CREDITS = 1024
-_MAX_MESSAGE = 1 << 30  # the wire's limit is just under 4 GiB
-_MAX_UNREAD_MAIL = 256
 LINGER = 1.0  # seconds to wait for the peer's goodbye
 
 _Status = _core.Status
-_FAILURES: dict[_core.Status, tuple[type[TransferError], str]] = {
-    _Status.closed: (ClosedError, "the connection to {peer} is closed"),
-    _Status.peer_silent: (errors.PeerLostError, "{peer} stopped answering"),
-    _Status.retries_exceeded: (errors.PeerLostError, "{peer} did not answer any retry"),
-    _Status.remote_access: (RemoteAccessError, "{peer} refused a write: wrong key or range"),
-    _Status.invalid_request: (errors.ProtocolError, "{peer} refused a request as invalid"),
-    _Status.remote_operation: (errors.ProtocolError, "the connection has failed at {peer}"),
-    _Status.peer_access: (RemoteAccessError, "{peer} wrote with a wrong key or range"),
-    _Status.peer_invalid_request: (errors.ProtocolError, "{peer} sent an invalid request"),
-    _Status.peer_overrun: (errors.ProtocolError, "{peer} sent too many immediates"),
-}
-
-_Write = tuple[_core.Buffer, int, int, int | None, Operation]
-
-
-class _Part:
-    """Stands for a long write in each of its messages but the last."""
-
-    def __init__(self, whole: Operation) -> None:
-        self._whole = whole
-
-    def _finish(self, status: int) -> None:
-        if status:  # the rest fail with it, at the same moment
-            self._whole._finish(status)
 
 
 class Connection:
     """Made by `Endpoint.connect` and `Listener.accept`. Any thread may use it."""
 
     __slots__ = (
-        "_backlog",
-        "_credits",
         "_failure",
         "_final_stats",
         "_immediates",
         "_last_pulse",
-        "_last_write",
-        "_mail",
         "_mailbox",
         "_peer_closed",
         "_qp",
@@ -75,6 +45,7 @@ class Connection:
         "_taken",
         "_wakers",
         "_writable",
+        "_writer",
         "peer",
         "pmtu",
     )
@@ -96,12 +67,10 @@ class Connection:
         """The payload of a full packet, in bytes."""
         self._station, self._reactor, self._remote = station, station.reactor, remote
         self._qp, self._mailbox = qp, mailbox
-        self._credits, self._taken = credits, 0
+        self._writer = Writer(station.driver, qp, credits)
+        self._taken = 0
         self._immediates: list[int] = []
-        self._backlog: deque[_Write] | None = None  # writes that wait for a credit
-        self._mail: list[Message] | None = None
         self._wakers: list[Waker] | None = None
-        self._last_write: Operation | None = None
         self._last_pulse = 0.0
         self._writable = True
         self._said_goodbye = self._peer_closed = False
@@ -125,15 +94,14 @@ class Connection:
             )
         if immediate is not None and not 0 <= (immediate := operator.index(immediate)) < 1 << 32:
             raise ConfigError(f"an immediate must fit 32 bits unsigned, and {immediate} does not")
-        operation = Operation(self)
+        operation, writer = Operation(self), self._writer
         with self._reactor.lock:
             if not self._writable:
                 raise self._end_error()
-            if self._backlog or (immediate is not None and not self._credits):
-                self._backlog = self._backlog or deque()
-                self._backlog.append((buffer, region.key, offset, immediate, operation))
+            if writer.backlog or (immediate is not None and not writer.credits):
+                writer.hold((buffer, region.key, offset, immediate, operation))
             else:
-                self._post(buffer, region.key, offset, immediate, operation)
+                writer.post(buffer, region.key, offset, immediate, operation)
         return operation
 
     def next_immediate(self) -> NextImmediate:
@@ -164,25 +132,7 @@ class Connection:
             if self._final_stats:
                 return self._final_stats
         assert raw is not None
-        ends = zip(raw.planes, self._station.attachments, self._remote.planes, strict=False)
-        planes = tuple(
-            PlaneStats(
-                local=str(local.address),
-                remote=str(remote.address),
-                up=plane.up,
-                packets=plane.packets,
-                retransmits=plane.retransmits,
-                payload_bytes=plane.bytes,
-                rtt_us=plane.rtt / 1000,
-                window_bytes=plane.window,
-                good_paths=plane.good,
-                bad_paths=plane.bad,
-            )
-            for plane, local, remote in ends
-        )
-        return ConnectionStats(
-            planes, raw.timeouts, raw.probes, raw.nacks, raw.packets_received, raw.duplicates
-        )
+        return connection_stats(raw, self._station.attachments, self._remote.planes)
 
     def close(self, timeout: float | None = 10) -> None:
         """Lets posted writes finish for up to `timeout`, tells the peer, and fails what is left."""
@@ -197,26 +147,6 @@ class Connection:
     def __repr__(self) -> str:
         return f"<Connection to {self.peer}{', ended' if self._ended() else ''}>"
 
-    # Writes and immediates.
-
-    def _post(
-        self,
-        buffer: _core.Buffer,
-        key: int,
-        offset: int,
-        immediate: int | None,
-        operation: Operation,
-    ) -> None:
-        write, start, size = self._reactor.driver.write, 0, buffer.size
-        while size - start > _MAX_MESSAGE:
-            part = _Part(operation)
-            write(self._qp, buffer, start, _MAX_MESSAGE, key, offset + start, None, part)
-            start += _MAX_MESSAGE
-        if immediate is not None:
-            self._credits -= 1
-        self._last_write = operation
-        write(self._qp, buffer, start, size - start, key, offset + start, immediate, operation)
-
     def _take_immediate(self) -> int | None:
         with self._reactor.lock:
             if not self._immediates:
@@ -227,11 +157,6 @@ class Connection:
                 self._mailbox.send({"kind": "credits", "count": self._taken})
                 self._taken = 0
             return self._immediates.pop(0)
-
-    def _add_credits(self, count: int) -> None:
-        self._credits += count
-        while self._backlog and (self._credits or self._backlog[0][3] is None):
-            self._post(*self._backlog.popleft())
 
     # Waiting.
 
@@ -275,15 +200,13 @@ class Connection:
 
     def _receive(self, kind: str, timeout: float, **fields: object) -> Message:
         """Takes the oldest message of this kind that has these values."""
-        wanted, found = {"kind": kind, **fields}.items(), []
+        wanted, found = {"kind": kind, **fields}, []
 
         def take() -> bool:
             with self._reactor.lock:
-                for index, message in enumerate(self._mail or ()):
-                    if self._mail and wanted <= message.items():
-                        found.append(self._mail.pop(index))
-                        return True
-                return self._ended()
+                if message := self._mailbox.take(wanted):
+                    found.append(message)
+                return bool(found) or self._ended()
 
         if not self._wait_until(take, timeout):
             raise errors.WaitTimeoutError(f"waited {timeout:g} s for a {kind} from {self.peer}")
@@ -303,21 +226,18 @@ class Connection:
     def _on_message(self, message: Message) -> None:
         kind = messages.read(message, "kind", str)
         if kind == "credits":
-            self._add_credits(messages.read_int(message, "count", 1, 1 << 20))
+            self._writer.add_credits(messages.read_int(message, "count", 1, 1 << 20))
         elif kind == "lookup":
             self._mailbox.send(self._station.regions.describe(messages.read(message, "name", str)))
         elif kind == "goodbye":
             self._peer_closed, self._writable = True, False
-            self._drop_backlog(_Status.closed)
+            self._writer.drop_backlog(_Status.closed)
             self._wake()
         else:
             if kind == "region" and "key" in message:
                 messages.read_int(message, "key", 0, 2**32 - 1)
                 messages.read_int(message, "size", 0, 2**64 - 1)
-            self._mail = self._mail or []
-            if len(self._mail) >= _MAX_UNREAD_MAIL:
-                raise MessageError("more messages than anyone here has asked for")
-            self._mail.append(message)
+            self._mailbox.keep(message)
 
     # The end. Each side says goodbye once its own writes are done, and answers until it has heard
     # the other's: so nobody leaves while the peer still needs an acknowledgment.
@@ -331,11 +251,11 @@ class Connection:
         self._advance_closing()
 
     def _advance_closing(self) -> None:
-        if self._writable or self._failure or self._backlog:
+        if self._writable or self._failure or self._writer.backlog:
             return
-        if self._last_write and not self._last_write.done():
-            if self._advance_closing not in self._last_write._wakers():
-                self._last_write._wakers().append(self._advance_closing)
+        if (last := self._writer.last) and not last.done():
+            if self._advance_closing not in last._wakers():
+                last._wakers().append(self._advance_closing)
         elif not self._said_goodbye:
             self._said_goodbye = True
             self._mailbox.on_delivered = self._advance_closing
@@ -351,12 +271,8 @@ class Connection:
     def _fail(self, error: TransferError) -> None:
         self._failure = self._failure or error
         self._writable = False
-        self._drop_backlog(_Status.flushed)
+        self._writer.drop_backlog(_Status.flushed)
         self._wake()
-
-    def _drop_backlog(self, status: _core.Status) -> None:
-        while self._backlog:
-            self._backlog.popleft()[-1]._finish(status)
 
     def _release(self) -> None:
         if self._final_stats is None:
@@ -367,14 +283,10 @@ class Connection:
     def _error_for(self, status: _core.Status) -> TransferError:
         if status is _Status.flushed:
             with self._reactor.lock:  # the cause is reported just after the writes that it fails
-                cause = self._end_error()
-            if isinstance(cause, ClosedError | errors.PeerLostError):
-                return cause
-            return TransferError(f"a write was abandoned because {cause}")
+                return failures.abandoned(self._end_error())
         if status is _Status.closed and self._peer_closed:
             return ClosedError(f"{self.peer} closed the connection")
-        kind, text = _FAILURES[status]
-        return kind(text.format(peer=self.peer))
+        return failures.failure(status, self.peer)
 
     def _end_error(self) -> TransferError:
         if self._failure is None or self._peer_closed:

@@ -16,12 +16,14 @@ MAX_RING_SIZE = 1 << 15  # counts in an immediate have 16 bits
 # Every write holds a byte of the ring, but for the few that only report room.
 MAX_UNREAD_WRITES = RING_SIZE + 8
 _MAX_BACKLOG = 4 << 20
+_MAX_KEPT = 256
 
 
 class Mailbox:
     __slots__ = (
         "_driver",
         "_inbox",
+        "_kept",
         "_outbox",
         "_peer_read",
         "_qp",
@@ -41,6 +43,7 @@ class Mailbox:
         self._ring = bytearray(RING_SIZE)
         self.key = expose(driver, _core.Buffer(self._ring, True), only_qp=qp)
         self._inbox = self._outbox = b""
+        self._kept: tuple[Message, ...] = ()
         self._written = self._peer_read = self._read = self._reported = 0
         self._unacknowledged = 0
         self.on_delivered: Callable[[], None] | None = None
@@ -77,6 +80,20 @@ class Mailbox:
             complete.append(messages.parse(self._inbox[messages.HEADER_SIZE : end]))
             self._inbox = self._inbox[end:]
         return complete
+
+    def keep(self, message: Message) -> None:
+        """Holds a message until somebody takes it."""
+        if len(self._kept) >= _MAX_KEPT:
+            raise MessageError("more messages than anyone here has asked for")
+        self._kept += (message,)
+
+    def take(self, wanted: Message) -> Message | None:
+        """The oldest kept message that has these values."""
+        for index, message in enumerate(self._kept):
+            if wanted.items() <= message.items():
+                self._kept = self._kept[:index] + self._kept[index + 1 :]
+                return message
+        return None
 
     def close(self) -> None:
         self._driver.remove_region(self.key)

@@ -120,8 +120,9 @@ class Operation(Waitable[None]):
         return self._waiting
 
     def _describe(self) -> str:
-        held = ", which has not taken earlier immediates" if self._connection._backlog else ""
-        return f"a write to {self._connection.peer}{held}"
+        connection = self._connection
+        held = ", which has not taken earlier immediates" if connection._writer.backlog else ""
+        return f"a write to {connection.peer}{held}"
 
 
 class NextImmediate(Waitable[int]):

@@ -1,6 +1,10 @@
 """Snapshots of an endpoint's and a connection's counters."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+
+from plait import _core
+from plait.transport.sockets import Attachment
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,3 +70,26 @@ class EndpointStats:
     """Datagrams dropped because their connection had ended, or they were outside its window."""
     foreign: int
     """Datagrams dropped because they did not come from the connection's peer."""
+
+
+def connection_stats(
+    raw: _core.ConnectionStats, ours: Iterable[Attachment], theirs: Iterable[Attachment]
+) -> ConnectionStats:
+    planes = tuple(
+        PlaneStats(
+            local=str(local.address),
+            remote=str(remote.address),
+            up=plane.up,
+            packets=plane.packets,
+            retransmits=plane.retransmits,
+            payload_bytes=plane.bytes,
+            rtt_us=plane.rtt / 1000,
+            window_bytes=plane.window,
+            good_paths=plane.good,
+            bad_paths=plane.bad,
+        )
+        for plane, local, remote in zip(raw.planes, ours, theirs, strict=False)
+    )
+    return ConnectionStats(
+        planes, raw.timeouts, raw.probes, raw.nacks, raw.packets_received, raw.duplicates
+    )
