@@ -211,3 +211,43 @@ peer.write(b"more", region)
     with run_python(CONNECTED + script) as child:
         assert child.communicate(timeout=30) == ("data\n", "")
     assert child.returncode == 0
+
+
+@pytest.mark.slow
+def test_a_forked_child_cannot_use_or_close_what_is_its_parents():
+    script = """
+import warnings
+warnings.simplefilter("ignore")
+if os.fork() == 0:
+    with a, b, listener, peer:
+        for use in (lambda: peer.write(b"", region), peer.next_immediate().wait, listener.accept):
+            try:
+                use()
+            except plait.ClosedError:
+                print("refused", flush=True)
+    sys.exit(0)
+assert os.wait()[1] == 0
+peer.write(b"data", region, immediate=3).wait()
+print(memory.decode(), listener.accept().next_immediate().wait())
+"""
+    with run_python(CONNECTED + script) as child:
+        assert child.communicate(timeout=60) == ("refused\n" * 3 + "data 3\n", "")
+
+
+@pytest.mark.slow
+def test_a_listener_closes_and_frees_its_port_while_a_forked_child_lives():
+    script = """
+import warnings
+warnings.simplefilter("ignore")
+parent_ends, held = os.pipe()
+if os.fork() == 0:
+    os.close(held)
+    os.read(parent_ends, 1)
+    os._exit(0)
+signal.alarm(30)
+listener.close()
+b.listen(listener.address)
+print("listening again")
+"""
+    with run_python(CONNECTED + script) as child:
+        assert child.communicate(timeout=60) == ("listening again\n", "")

@@ -128,9 +128,11 @@ class Connection:
 
     def stats(self) -> ConnectionStats:
         with self._reactor.lock:
-            raw = self._reactor.driver.stats(self._qp)
             if self._final_stats:
                 return self._final_stats
+            if self._reactor.closed:
+                raise self._end_error()
+            raw = self._reactor.driver.stats(self._qp)
         assert raw is not None
         return connection_stats(raw, self._station.attachments, self._remote.planes)
 
@@ -274,6 +276,10 @@ class Connection:
         self._writer.drop_backlog(_Status.flushed)
         self._wake()
 
+    def _disown(self) -> None:
+        self._failure = ClosedError("a connection cannot be used in a forked child")
+        self._writable = False
+
     def _release(self) -> None:
         if self._final_stats is None:
             self._final_stats = self.stats()
@@ -296,7 +302,7 @@ class Connection:
 
 def close_all(connections: list[Connection], timeout: float) -> None:
     """Closes connections of one endpoint side by side."""
-    if not connections:
+    if not connections or connections[0]._reactor.closed:
         return
     reactor = connections[0]._reactor
     try:

@@ -186,8 +186,6 @@ class Endpoint:
     def close(self, timeout: float | None = 10) -> None:
         """Closes every listener, connection and region. Writes get `timeout` to finish."""
         station, limit = self._station, seconds(timeout)
-        if station.closing:  # before the lock, which a forked child could never get
-            return
         with station.reactor.lock:
             if station.closing:
                 return
@@ -240,9 +238,8 @@ def _close_at_exit() -> None:
 
 
 def _disown_after_fork() -> None:
-    """The child has none of the threads, and must not speak for its parent."""
     for endpoint in _open_endpoints:
-        endpoint._station.closing = True
+        endpoint._station.disown()
     _open_endpoints.clear()
 
 

@@ -74,6 +74,7 @@ class Listener:
 
     def accept(self, timeout: float | None = DEFAULT_TIMEOUT) -> Connection:
         """The next peer. Callers that fail set-up are logged and passed over."""
+        self._station.check_open()
         limit = min(seconds(timeout), threading.TIMEOUT_MAX)
         with self._changed:
             if not self._changed.wait_for(lambda: self._ready or self._closed, limit):
@@ -85,15 +86,19 @@ class Listener:
 
     def close(self) -> None:
         """Stops listening. Connections that were accepted stay open."""
+        if self._station.reactor.forked:
+            return
         with self._changed:
             if self._closed:
                 return
             self._closed = True
             self._changed.notify_all()
-        self._stop.close()
+        # A forked child holds copies of these sockets, so closing ours would not end them.
+        self._stop.shutdown(socket.SHUT_RDWR)
         self._thread.join()
-        for sock in (*self._servers, self._stopped):
-            sock.close()
+        for sock in (*self._servers, self._stop, self._stopped):
+            with sock, contextlib.suppress(OSError):
+                sock.shutdown(socket.SHUT_RDWR)
         with self._changed:
             callers = dict(self._callers)
         for channel in callers:

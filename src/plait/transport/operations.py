@@ -74,6 +74,8 @@ class Waitable(ABC, Generic[T]):
             while not self._ready():
                 if loop.time() >= deadline:
                     raise self._timed_out(DEFAULT_TIMEOUT)
+                if connection._reactor.forked:
+                    raise connection._end_error()
                 timer = loop.call_later(connection._check_pulse(), changed.set)
                 try:
                     await changed.wait()

@@ -40,7 +40,7 @@ class Reactor:
         self.lock = threading.RLock()  # guards all Python state of the endpoint
         self.connections: dict[int, Connection] = {}
         self.path_probes: dict[int, Callable[[float], None]] = {}  # by id; given the answer's time
-        self.closed = False
+        self.closed = self.forked = False
         self._on_links_changed = on_links_changed
         self._events: deque[tuple[int, int, int, Any]] = deque()
         self._handled = 0

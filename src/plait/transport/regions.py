@@ -96,6 +96,11 @@ class RegionTable:
             return answer | {"key": region.key, "size": region.size}
         return answer | {"known": ", ".join(list(self._by_name)[:10])[:MAX_NAME_LENGTH]}
 
+    def forget(self) -> None:
+        """Empties the table without telling the driver."""
+        self._by_key.clear()
+        self._by_name.clear()
+
     def clear(self) -> None:
         for region in list(self._by_key.values()):
             self.remove(region)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import secrets
+import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -73,6 +74,18 @@ class Station:
     def check_open(self) -> None:
         if self.closing:
             raise ClosedError("the endpoint is closed")
+
+    def disown(self) -> None:
+        """For a forked child, which has none of the threads and must not speak for its parent.
+
+        Any lock may have been held at the fork, so nothing may call the driver from now on.
+        """
+        reactor = self.reactor
+        self.closing = reactor.closed = reactor.forked = True
+        reactor.lock = threading.RLock()
+        self.regions.forget()
+        for connection in reactor.connections.values():
+            connection._disown()
 
     def reserve(self, planes: tuple[Attachment, ...]) -> tuple[int, Mailbox, Peer]:
         """A queue pair number, a mailbox and a peer for one new connection."""
