@@ -12,6 +12,10 @@ from plait.transport import messages
 from tests.support import eventually, noise
 
 
+def interrupt(*_, **__):
+    raise KeyboardInterrupt
+
+
 @pytest.mark.parametrize(("size", "offset"), [(101, 0), (1, 100), (1, -1), (0, 101)])
 def test_a_range_outside_the_region_is_refused_before_anything_is_sent(pair, size, offset):
     p = pair()
@@ -71,6 +75,17 @@ def test_the_largest_mail_crosses_a_lossy_network_whole(pair):
     for _ in range(2):  # the counts in immediates wrap at 64 KiB
         p.to_b._send(note)
         assert p.to_a._receive("note", 60) == note
+
+
+def test_the_answer_to_an_interrupted_lookup_is_not_taken_for_a_later_one(pair, monkeypatch):
+    p = pair()
+    with p.b.register(bytearray(1), "target"):
+        with monkeypatch.context() as patch:
+            patch.setattr(plait.Connection, "_receive", interrupt)
+            with pytest.raises(KeyboardInterrupt):
+                p.to_b.region("target")
+        p.target(1, "other")  # by now the first question has been answered
+    assert p.target(2)[1].size == 2
 
 
 def test_a_dead_peer_fails_every_waiter_and_is_named(pair):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
@@ -25,6 +26,7 @@ IMMEDIATE_CREDITS = 1024
 LINGER = 1.0  # seconds to wait for the peer's goodbye
 
 _Status = _core.Status
+_lookup_ids = itertools.count()
 
 
 class Connection:
@@ -114,8 +116,11 @@ class Connection:
         reactor, pause = self._reactor, 0.001
         deadline = reactor.now() + seconds(timeout)
         while True:
-            self._send({"kind": "lookup", "name": name})
-            answer = self._receive("region", self._station.timeout, name=name)
+            ask = next(_lookup_ids)  # an interrupted lookup leaves an answer that may go stale
+            self._send({"kind": "lookup", "name": name, "ask": ask})
+            # The question queues behind earlier writes, which may be long.
+            patience = max(self._station.timeout, deadline - reactor.now())
+            answer = self._receive("region", patience, ask=ask)
             if "key" in answer:
                 return RemoteRegion(answer["key"], answer["size"])
             left = deadline - reactor.now()
@@ -230,7 +235,8 @@ class Connection:
         if kind == "credits":
             self._writer.add_credits(messages.read_int(message, "count", 1, 1 << 20))
         elif kind == "lookup":
-            self._mailbox.send(self._station.regions.describe(messages.read(message, "name", str)))
+            answer = self._station.regions.describe(messages.read(message, "name", str))
+            self._mailbox.send(answer | {"ask": messages.read_int(message, "ask", 0, 2**63)})
         elif kind == "goodbye":
             self._peer_closed, self._writable = True, False
             self._writer.drop_backlog(_Status.closed)

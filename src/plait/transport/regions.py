@@ -91,7 +91,7 @@ class RegionTable:
 
     def describe(self, name: str) -> Message:
         """The answer to a peer that asks for a region by name."""
-        answer: Message = {"kind": "region", "name": name[:MAX_NAME_LENGTH]}
+        answer: Message = {"kind": "region"}
         if region := self._by_name.get(name):
             return answer | {"key": region.key, "size": region.size}
         return answer | {"known": ", ".join(list(self._by_name)[:10])[:MAX_NAME_LENGTH]}
