@@ -9,6 +9,8 @@ import pytest
 
 import plait
 from plait.transport import messages
+from plait.transport.connection import IMMEDIATE_CREDITS
+from plait.transport.writer import Writer
 from tests.support import eventually, noise
 
 
@@ -86,6 +88,20 @@ def test_the_answer_to_an_interrupted_lookup_is_not_taken_for_a_later_one(pair, 
                 p.to_b.region("target")
         p.target(1, "other")  # by now the first question has been answered
     assert p.target(2)[1].size == 2
+
+
+def test_ctrl_c_in_the_middle_of_mail_fails_held_writes_instead_of_hanging_them(pair, monkeypatch):
+    p = pair()
+    _, region = p.target(1)
+    writes = [p.to_b.write(b"x", region, immediate=0) for _ in range(IMMEDIATE_CREDITS + 1)]
+    monkeypatch.setattr(Writer, "add_credits", interrupt)
+    with p.a._station.reactor.lock:  # so that this thread is the one to read the mail
+        for _ in range(IMMEDIATE_CREDITS // 4):
+            p.to_a.next_immediate().wait()
+        with pytest.raises(KeyboardInterrupt):
+            writes[-1].wait()
+    with pytest.raises(plait.ClosedError, match="an interrupt broke"):
+        writes[-1].wait(10)
 
 
 def test_a_dead_peer_fails_every_waiter_and_is_named(pair):

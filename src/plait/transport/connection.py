@@ -160,8 +160,12 @@ class Connection:
                 return None
             self._taken += 1
             if self._taken == IMMEDIATE_CREDITS // 4 and not self._ended():
-                self._reactor.driver.post_receives(self._qp, self._taken)
-                self._mailbox.send({"kind": "credits", "count": self._taken})
+                try:
+                    self._reactor.driver.post_receives(self._qp, self._taken)
+                    self._mailbox.send({"kind": "credits", "count": self._taken})
+                except BaseException:
+                    self._abandon()
+                    raise
                 self._taken = 0
             return self._immediates.pop(0)
 
@@ -203,7 +207,11 @@ class Connection:
         with self._reactor.lock:
             if self._ended():
                 raise self._end_error()
-            self._mailbox.send(message)
+            try:
+                self._mailbox.send(message)
+            except BaseException:
+                self._abandon()
+                raise
 
     def _receive(self, kind: str, timeout: float, **fields: object) -> Message:
         """Takes the oldest message of this kind that has these values."""
@@ -281,6 +289,11 @@ class Connection:
         self._writable = False
         self._writer.drop_backlog(_Status.flushed)
         self._wake()
+
+    def _abandon(self) -> None:
+        """Mail that Ctrl-C stopped half way can be neither repeated nor passed over."""
+        self._fail(ClosedError(f"an interrupt broke the connection to {self.peer}"))
+        self._release()
 
     def _disown(self) -> None:
         self._failure = ClosedError("a connection cannot be used in a forked child")

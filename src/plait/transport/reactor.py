@@ -79,10 +79,15 @@ class Reactor:
                     del events[0]
                 elif kind == _IMMEDIATE and qp in self.connections:
                     connection = self.connections[qp]
-                    del events[0]
                     if detail == connection._mailbox.key:
-                        connection._on_mail(value)
+                        try:
+                            del events[0]
+                            connection._on_mail(value)
+                        except BaseException:
+                            connection._abandon()
+                            raise
                     else:
+                        del events[0]
                         connection._immediates.append(value)
                         if connection._wakers:
                             connection._wake()
