@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 import plait
-from plait.transport import messages
+from plait.transport import connection, messages
 from plait.transport.connection import IMMEDIATE_CREDITS
 from plait.transport.writer import Writer
 from tests.support import eventually, noise
@@ -161,6 +161,18 @@ def test_closing_delivers_what_was_posted_and_then_tells_the_peer(pair):
     with pytest.raises(plait.ClosedError):
         p.a.register(bytearray(1))
     assert p.to_b.stats().packets > 1024
+
+
+def test_mail_gets_the_whole_of_the_time_that_closing_allows(pair, monkeypatch):
+    p = pair()
+    monkeypatch.setattr(connection, "LINGER", 0)
+    p.b.inject(plait.Faults(cut=[0]))
+    p.to_b._send({"kind": "verdict"})
+    mend = threading.Timer(0.1, p.b.inject, [plait.Faults()])
+    mend.start()
+    p.a.close()
+    mend.join()
+    assert p.to_a._receive("verdict", 5)
 
 
 def test_closing_at_once_fails_writes_in_flight_and_wakes_waiters(pair):

@@ -37,6 +37,7 @@ class Connection:
         "_final_stats",
         "_immediates",
         "_last_pulse",
+        "_mail_before_goodbye",
         "_mailbox",
         "_peer_closed",
         "_qp",
@@ -75,7 +76,7 @@ class Connection:
         self._wakers: list[Waker] | None = None
         self._last_pulse = 0.0
         self._writable = True
-        self._said_goodbye = self._peer_closed = False
+        self._said_goodbye = self._mail_before_goodbye = self._peer_closed = False
         self._failure: TransferError | None = None
         self._final_stats: ConnectionStats | None = None
 
@@ -273,11 +274,17 @@ class Connection:
             if self._advance_closing not in last._wakers():
                 last._wakers().append(self._advance_closing)
         elif not self._said_goodbye:
+            self._mail_before_goodbye = not self._mailbox.delivered
             self._said_goodbye = True
             self._mailbox.on_delivered = self._advance_closing
             self._mailbox.send({"kind": "goodbye"})
         elif self._peer_closed and self._mailbox.delivered:
             self._release()
+
+    def _drained(self) -> bool:
+        """Whether nothing but the goodbyes is left to do."""
+        mail_left = self._mail_before_goodbye and not (self._mailbox.delivered or self._peer_closed)
+        return self._failure is not None or (self._said_goodbye and not mail_left)
 
     def _on_failure(self, status: _core.Status) -> None:
         self._fail(self._error_for(status))
@@ -328,7 +335,7 @@ def close_all(connections: list[Connection], timeout: float) -> None:
         with reactor.lock:
             for connection in connections:
                 connection._begin_closing()
-        reactor.wait_until(lambda: all(c._said_goodbye or c._failure for c in connections), timeout)
+        reactor.wait_until(lambda: all(c._drained() for c in connections), timeout)
         leaving = [c for c in connections if c._said_goodbye]
         reactor.wait_until(lambda: all(c._failure for c in leaving), LINGER if timeout else 0.05)
     finally:
