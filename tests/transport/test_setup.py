@@ -1,4 +1,5 @@
 import contextlib
+import errno
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -111,7 +112,8 @@ def test_a_mismatched_protocol_is_named(endpoint):
 )
 def test_something_else_on_the_port_gives_one_clear_error(endpoint, reply, cause):
     with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor(1) as pool:
-        attempt = pool.submit(endpoint().connect, server.getsockname(), 0.5)
+        patience = 0.5 if "within" in cause else 30
+        attempt = pool.submit(endpoint().connect, server.getsockname(), patience)
         with server.accept()[0] as sock:
             sock.sendall(reply)
             with pytest.raises(plait.SetupError, match=cause):
@@ -123,6 +125,16 @@ def test_connecting_to_nobody_ends_at_the_deadline(endpoint):
         unused.bind(("127.0.0.1", 0))
         with pytest.raises(plait.SetupError, match=r"cannot reach .*: Connection refused"):
             endpoint().connect(unused.getsockname(), timeout=0.1)
+
+
+def test_a_reset_just_after_connecting_is_one_more_failed_try(endpoint, monkeypatch):
+    def reset(_):
+        raise OSError(errno.ENOTCONN, "not connected")
+
+    caller, listening = endpoint(), endpoint().listen()
+    monkeypatch.setattr(socket.socket, "getpeername", reset)
+    with pytest.raises(plait.SetupError, match="cannot reach"):
+        caller.connect(listening.address, timeout=0.05)
 
 
 def test_silent_callers_block_nobody(endpoint):

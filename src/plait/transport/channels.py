@@ -88,17 +88,16 @@ class TcpChannel(Channel):
         while True:
             for index, address in enumerate(addresses):
                 self.close()
-                self._socket = socket.socket(family_of(address))
                 left = self._deadline - time.monotonic()
-                self._socket.settimeout(max(left / (len(addresses) - index), _RETRY_PAUSE))
                 try:
+                    self._socket = socket.socket(family_of(address))
+                    self._socket.settimeout(max(left / (len(addresses) - index), _RETRY_PAUSE))
                     self._socket.connect((str(address), port))
-                except OSError as error:
-                    reason = error.strerror or "no answer"
-                else:
                     if self._socket.getsockname() != self._socket.getpeername():
                         return
                     reason = "Connection refused"  # TCP connected the socket to itself
+                except OSError as error:
+                    reason = error.strerror or "no answer"
             if time.monotonic() + _RETRY_PAUSE >= self._deadline:
                 raise SetupError(f"cannot reach {self.peer} within {self._timeout:g} s: {reason}")
             time.sleep(_RETRY_PAUSE)
