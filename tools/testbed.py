@@ -15,7 +15,11 @@ def unavailable() -> str | None:
     if os.geteuid() != 0:
         return "network namespaces need root"
     missing = [tool for tool in ("ip", "tc", "nft", "ethtool") if not shutil.which(tool)]
-    return f"no {missing[0]}: install iproute2, nftables and ethtool" if missing else None
+    if missing:
+        return f"no {missing[0]}: install iproute2, nftables and ethtool"
+    if subprocess.run(["unshare", "--net", "--mount", "true"], capture_output=True).returncode:
+        return "root here may not make network namespaces, as in an unprivileged container"
+    return None
 
 
 class Testbed:
