@@ -1,6 +1,7 @@
 // What the engine needs of a connection, whatever its protocol.
 #pragma once
 
+#include <map>
 #include <span>
 #include <vector>
 
@@ -14,6 +15,7 @@ struct ConnectionSetup {
   uint32_t qp = 0, peer_qp = 0;
   uint32_t first_psn = 0, peer_first_psn = 0;
   uint32_t pmtu = 4096;
+  uint8_t priority = 0;          // below 8
   std::vector<Time> plane_rtts;  // one for each plane in use; 0 if it does not answer yet
   uint8_t peer_mpr = 1;
   uint16_t peer_max_immediates = 0;
@@ -38,12 +40,14 @@ struct ConnectionStats {
 
 class Connection {
  public:
-  Connection(uint32_t qp, Node node) : qp_(qp), node_(node) {}
+  explicit Connection(const ConnectionSetup& setup)
+      : qp_(setup.qp), node_(setup.node), priority_(setup.priority) {}
   Connection(const Connection&) = delete;
   virtual ~Connection() = default;
 
   uint32_t qp() const { return qp_; }
   Node node() const { return node_; }
+  uint8_t priority() const { return priority_; }
 
   virtual void post(Time now, const WriteRequest& request) = 0;
   virtual void post_receives(uint32_t count) = 0;
@@ -68,7 +72,9 @@ class Connection {
   uint32_t qp_;
   Node node_;
   PortSet queued_on_ = 0;
+  uint8_t priority_;
   Time timer_ = never;
+  std::multimap<Time, Connection*>::iterator timer_entry_;  // valid while there is a timer
 };
 
 }  // namespace plait::engine

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <stdexcept>
+#include <utility>
 
 namespace plait::engine {
 namespace {
@@ -84,36 +85,36 @@ void Engine::schedule(Connection& connection, PortSet ports) {
   for (; ports; ports &= ports - 1) ports_[std::countr_zero(ports)].senders.push_back(&connection);
 }
 
-size_t Engine::pull_data(Time now, Port port, std::span<Packet> out) {
+size_t Engine::pull_data(Time now, Port port, std::span<Packet> out, uint8_t paused) {
   Ring<Connection*>& senders = ports_[port].senders;
-  while (!senders.empty()) {
+  for (uint32_t turns = senders.size(); turns > 0; --turns) {
     Connection* sender = senders.front();
-    const size_t count = sender->transmit(now, port, out);
+    const bool held = paused >> sender->priority() & 1;
+    const size_t count = held ? 0 : sender->transmit(now, port, out);
     senders.pop_front();
-    if (count > 0) {
+    if (count > 0 || held) {
       senders.push_back(sender);
-      return count;
+      if (count > 0) return count;
+    } else {
+      sender->queued_on_ &= ~port_bit(port);
     }
-    sender->queued_on_ &= ~port_bit(port);
   }
-  data_ports_ &= ~port_bit(port);
+  if (senders.empty()) data_ports_ &= ~port_bit(port);
   return 0;
 }
 
 Engine::Timers::node_type Engine::take_timer(Connection& connection) {
-  auto [timer, end] = timers_.equal_range(connection.timer_);
-  while (timer != end && timer->second != &connection) ++timer;
-  connection.timer_ = never;
-  return timer == end ? std::move(spare_timer_) : timers_.extract(timer);
+  if (std::exchange(connection.timer_, never) == never) return std::move(spare_timer_);
+  return timers_.extract(connection.timer_entry_);
 }
 
 void Engine::move_timer(Connection& connection, Time time) {
   if (Timers::node_type timer = take_timer(connection)) {
     timer.key() = time;
     timer.mapped() = &connection;
-    timers_.insert(std::move(timer));
+    connection.timer_entry_ = timers_.insert(std::move(timer));
   } else {
-    timers_.emplace(time, &connection);
+    connection.timer_entry_ = timers_.emplace(time, &connection);
   }
   connection.timer_ = time;
 }

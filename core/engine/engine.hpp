@@ -42,7 +42,8 @@ class Engine {
   // Each fills `out` and returns how many packets it wrote; 0 means that the port has no more.
   // A data burst takes one path. Its payloads stay valid until the next call of another kind.
   size_t pull_control(Time now, Port port, std::span<Packet> out);
-  size_t pull_data(Time now, Port port, std::span<Packet> out);
+  // Connections whose priority has its bit set in `paused` wait.
+  size_t pull_data(Time now, Port port, std::span<Packet> out, uint8_t paused = 0);
   Time deadline() const { return timers_.empty() ? never : timers_.begin()->first; }
   void expire(Time now);
   // The host is falling behind by about `bytes`: ask the senders to slow down.

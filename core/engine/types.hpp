@@ -46,6 +46,7 @@ struct Envelope {
   uint32_t entropy = 0;  // UDP source port << 16 | low half of the flow label
   Port port = 0;
   TrafficClass traffic_class = TrafficClass::no_trim;
+  uint8_t priority = 0;           // which of the fabric's data classes
   bool congested = false;         // ECN congestion experienced
   uint16_t untrimmed_length = 0;  // the UDP length that a trimmed packet, and its NACK, state
 

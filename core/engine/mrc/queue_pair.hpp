@@ -50,7 +50,7 @@ constexpr uint32_t nominal_size(size_t headers, size_t payload) {
 class QueuePair : public engine::Connection {
  public:
   QueuePair(engine::Engine& engine, const Settings& settings, const ConnectionSetup& setup)
-      : Connection(setup.qp, setup.node),
+      : Connection(setup),
         engine(engine),
         settings(settings),
         peer_qp(setup.peer_qp),
@@ -69,7 +69,8 @@ class QueuePair : public engine::Connection {
     return {.node = node(),
             .entropy = entropy_of(settings, path),
             .port = path.plane,
-            .traffic_class = settings.trimmable ? trimmable : TrafficClass::no_trim};
+            .traffic_class = settings.trimmable ? trimmable : TrafficClass::no_trim,
+            .priority = priority()};
   }
 
   void set_timer(Time time) { engine.set_timer(*this, time); }

@@ -1,0 +1,1 @@
+"""The port-level graph of a fabric, its builders, addresses and routes."""
