@@ -13,6 +13,8 @@ class Buffer {
   Buffer(nb::handle object, bool writable) {
     if (PyObject_CheckBuffer(object.ptr())) {
       if (PyObject_GetBuffer(object.ptr(), &view_, PyBUF_STRIDES) != 0) throw nb::python_error();
+      if (view_.itemsize >= Py_ssize_t{sizeof(PyObject*)} && holds_objects(object))
+        refuse("it holds Python objects, whose addresses mean nothing to a peer");
       if (!PyBuffer_IsContiguous(&view_, 'C')) refuse(not_contiguous);
       if (writable && view_.readonly)
         refuse("the buffer is read-only, so peers cannot write to it");
@@ -30,8 +32,11 @@ class Buffer {
     if (nb::ndarray<> changeable; writable && !nb::try_cast(object, changeable, false)) {
       refuse("the tensor is read-only, so peers cannot write to it");
     }
+    if (says(object, "is_conj") || says(object, "is_neg"))
+      refuse("its memory differs from its values: call resolve_conj() and resolve_neg()");
     data_ = static_cast<uint8_t*>(const_cast<void*>(tensor_.data()));
-    size_ = tensor_.nbytes();
+    const nb::dlpack::dtype type = tensor_.dtype();  // nbytes() overlooks packed types' lanes
+    size_ = (tensor_.size() * type.bits * type.lanes + 7) / 8;
   }
   Buffer(const Buffer&) = delete;
   ~Buffer() { PyBuffer_Release(&view_); }
@@ -41,6 +46,16 @@ class Buffer {
 
  private:
   static constexpr const char* not_contiguous = "the buffer is not contiguous in C order";
+
+  static bool holds_objects(nb::handle array) {
+    return nb::getattr(nb::getattr(array, "dtype", nb::none()), "hasobject", nb::none())
+        .is(Py_True);
+  }
+
+  static bool says(nb::handle tensor, const char* question) {
+    const nb::object method = nb::getattr(tensor, question, nb::none());
+    return !method.is_none() && method().is(Py_True);
+  }
 
   [[noreturn]] void refuse(const char* why) {
     PyBuffer_Release(&view_);

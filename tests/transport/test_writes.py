@@ -134,6 +134,38 @@ def test_what_cannot_be_a_region_is_refused(endpoint, source, cause):
         endpoint().register(source)
 
 
+class LazyConjugate(TensorLike):
+    def is_conj(self):
+        return True
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        (np.array([object()]), "Python objects"),
+        (LazyConjugate(np.ones(2, complex)), "resolve_conj"),
+    ],
+)
+def test_a_source_whose_bytes_are_not_its_values_is_refused(pair, source, cause):
+    p = pair()
+    with pytest.raises(plait.ConfigError, match=cause):
+        p.to_b.write(source, p.target(100)[1])
+
+
+def test_pytorch_tensors_of_any_type_are_sources_and_regions(pair):
+    torch, p = pytest.importorskip("torch"), pair()
+    for dtype in (torch.bfloat16, torch.bool, torch.complex64, torch.float4_e2m1fn_x2):
+        source, target = torch.ones(16, dtype=torch.uint8), torch.zeros(16, dtype=torch.uint8)
+        with p.b.register(target.view(dtype), "target"):
+            p.to_b.write(source.view(dtype), p.to_b.region("target")).wait()
+        assert torch.equal(source, target)
+    weights = torch.nn.Parameter(torch.zeros(3))
+    p.b.register(weights, "weights")
+    for source in (torch.ones(3, requires_grad=True), torch.empty(0)):
+        p.to_b.write(source, p.to_b.region("weights")).wait()
+    assert weights.tolist() == [1, 1, 1]
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(psutil.virtual_memory().available < 6 << 30, reason="needs 6 GiB of memory")
 def test_a_write_beyond_4_gib_is_split_and_gives_one_immediate(pair):

@@ -75,8 +75,6 @@ class RegionTable:
             check_name(name)
             if name in self._by_name:
                 raise ConfigError(f"a region named {name!r} is already registered")
-        if getattr(getattr(source, "dtype", None), "hasobject", False):
-            raise ConfigError("an array of Python objects cannot be a region")
         buffer = pin(source, writable=True)
         region = Region(self, expose(self._driver, buffer), buffer.size, name)
         self._by_key[region.key] = region
