@@ -13,6 +13,24 @@ using namespace nb::literals;
 
 namespace {
 
+// Releases the GIL while it lives. Before 3.14, Python ends a daemon thread that wants the GIL back
+// during shutdown by unwinding its stack, which would abort the process from a destructor.
+class WithoutGil {
+ public:
+  WithoutGil() = default;
+  WithoutGil(const WithoutGil&) = delete;
+  ~WithoutGil() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      for (;;) pause();
+    }
+  }
+
+ private:
+  PyThreadState* state_ = PyEval_SaveThread();
+};
+
 // The sockets of one plane, as Python made them. The driver takes them over.
 struct PlaneSockets {
   Attachment local;
@@ -49,7 +67,7 @@ class UdpDriver final : public Host {
   }
 
   void run(const Command& command) override {
-    const nb::gil_scoped_release unlocked;
+    const WithoutGil unlocked;
     driver->command(std::cref(command));
   }
 
@@ -96,7 +114,7 @@ void bind_records(nb::module_& module) {
 
 void bind_udp_driver(nb::module_& module) {
   bind_records(module);
-  const auto without_gil = nb::call_guard<nb::gil_scoped_release>();
+  const auto without_gil = nb::call_guard<WithoutGil>();
   nb::class_<UdpDriver, Host>(module, "UdpDriver")
       .def(nb::init<const mrc::Settings&, uint64_t, const std::vector<PlaneSockets>&, int,
                     const DscpTable&, unsigned>(),

@@ -294,3 +294,21 @@ print("listening again")
 """
     with run_python(CONNECTED + script) as child:
         assert child.communicate(timeout=60) == ("listening again\n", "")
+
+
+@pytest.mark.slow
+def test_a_daemon_thread_inside_the_core_does_not_abort_the_exit():
+    script = """
+import threading, time
+def poll():
+    while True:
+        a._station.driver.wait(0, 0)
+class SlowToGo:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.1)  # lets the thread ask for the GIL during shutdown
+sys.modules["slow"] = SlowToGo()
+threading.Thread(target=poll, daemon=True).start()
+"""
+    with run_python(CONNECTED + script) as child:
+        assert child.communicate(timeout=60) == ("", "")
+    assert child.returncode == 0
