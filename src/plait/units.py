@@ -1,4 +1,4 @@
-"""Quantities as people type them: ``64MiB``, ``2us``, ``1%``."""
+"""Quantities as people type them: ``64MiB``, ``400G``, ``2us``, ``1%``, ``2:1``."""
 
 import re
 from collections.abc import Mapping
@@ -24,6 +24,15 @@ _SECOND_UNITS: dict[str, int | Fraction] = {
     "min": 60,
     "h": 3600,
 }
+_PICOSECOND_UNITS: dict[str, int | Fraction] = {"ps": 1} | {
+    unit: seconds * 10**12 for unit, seconds in _SECOND_UNITS.items()
+}
+_RATE_UNITS = {
+    prefix + suffix: 1000**power
+    for power, prefix in enumerate(("", "k", "m", "g", "t"))
+    for suffix in ("", "b", "bit", "bps", "b/s", "bit/s", "bits/s", "be")
+}
+_LARGEST = 2**63 - 1  # rates and times are kept in arrays of int64
 _SHARE_UNITS: dict[str, int | Fraction] = {"": 1, "%": Fraction(1, 100)}
 
 
@@ -48,6 +57,43 @@ def parse_size(text: str) -> int:
 
 def parse_seconds(text: str) -> float:
     return float(_parse(text, _SECOND_UNITS, "a time", "5, 2.5s or 200ms"))
+
+
+def parse_picoseconds(text: str) -> int:
+    """A time with its unit, which only 0 may leave out."""
+    time = _parse(text, _PICOSECOND_UNITS, "a time", "500ns, 2us or 1.5ms")
+    if time and not text.rstrip()[-1].isalpha():
+        raise ConfigError(f"{text!r} needs a unit, such as {text.strip()}us or {text.strip()}ms")
+    if 0 < time < 1:
+        raise ConfigError(f"{text!r} is less than a picosecond")
+    if time > _LARGEST:
+        raise ConfigError(f"{text!r} is more than the limit of 106 days")
+    return round(time)
+
+
+def parse_rate(text: str) -> int:
+    """Bits per second. ``400G``, ``400 Gb/s`` and ``400Gbps`` are the same."""
+    rate = _parse(text, _RATE_UNITS, "a rate", "400G, 400 Gb/s or 100Gbps")
+    if re.search(r"B(?![Ee]|IT)", text):
+        raise ConfigError(
+            f"{text!r} is ambiguous, since B may mean bytes: give bits, like 400G or 400 Gb/s"
+        )
+    if rate < 1:
+        raise ConfigError(f"{text!r} is less than one bit per second")
+    if rate < 10**6 and not text.rstrip()[-1].isalpha():
+        raise ConfigError(f"{text!r} needs a unit, such as {text.strip()}G")
+    if rate > _LARGEST:
+        raise ConfigError(f"{text!r} is too high a rate")
+    return round(rate)
+
+
+def parse_ratio(text: str) -> float:
+    """``3:2`` and ``1.5`` are the same."""
+    sides = [_QUANTITY.fullmatch(side) for side in text.split(":")] if len(text) < 100 else []
+    terms = [Fraction(side[1]) for side in sides if side and not side[2]]
+    if len(sides) not in (1, 2) or len(terms) != len(sides) or not all(terms):
+        raise ConfigError(f"{text!r} is not a ratio: write it like 2:1, 3:2 or 1.5")
+    return float(terms[0] / terms[1] if len(terms) == 2 else terms[0])
 
 
 def parse_share(text: str) -> float:
