@@ -51,6 +51,11 @@ class Fabric:
         """The node of each port."""
         return np.repeat(np.arange(self.nodes, dtype=np.int32), np.diff(self.first_port))
 
+    @cached_property
+    def neighbour(self) -> NDArray[np.int32]:
+        """The node that each port leads to."""
+        return self.owner[self.peer]
+
 
 @dataclass(frozen=True, eq=False)
 class Forwarding:
