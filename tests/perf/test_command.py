@@ -13,6 +13,7 @@ import pytest
 import plait
 from plait import cli
 from plait.perf import initiator
+from plait.perf.local import local_responder
 from tests.support import eventually
 
 PLAIT = [sys.executable, "-m", "plait"]
@@ -133,6 +134,12 @@ def test_a_run_that_is_not_verified_exits_1(monkeypatch, capsys):
         cli.main()
     assert ending.value.code == 1
     assert json.loads(capsys.readouterr().out)["verified"] is False
+
+
+def test_a_receiver_that_cannot_be_started_is_a_named_error(monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "missing"))
+    with pytest.raises(plait.SetupError, match="cannot start the receiving"), local_responder({}):
+        pass
 
 
 def test_a_terminal_sees_progress_and_ctrl_c_ends_both_processes():

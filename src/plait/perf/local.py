@@ -21,16 +21,7 @@ _EXIT_TIMEOUT = 3
 @contextlib.contextmanager
 def local_responder(options: dict[str, Any]) -> Iterator[HostPort]:
     """Starts a responder with these `Endpoint` arguments, and yields where it listens."""
-    # -P keeps the working folder off the path; the child must run this very plait.
-    home = str(Path(__file__).parents[2])
-    path = os.pathsep.join(filter(None, [home, os.environ.get("PYTHONPATH")]))
-    with subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        env=os.environ | {"PYTHONPATH": path},
-        start_new_session=True,  # Ctrl-C is for the parent, which then ends the child
-    ) as child:
+    with _start_child() as child:
         assert child.stdin
         assert child.stdout
         try:
@@ -45,6 +36,22 @@ def local_responder(options: dict[str, Any]) -> Iterator[HostPort]:
                 child.wait(_EXIT_TIMEOUT)
         finally:
             child.kill()
+
+
+def _start_child() -> subprocess.Popen[bytes]:
+    # -P keeps the working folder off the path; the child must run this very plait.
+    home = str(Path(__file__).parents[2])
+    path = os.pathsep.join(filter(None, [home, os.environ.get("PYTHONPATH")]))
+    try:
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | {"PYTHONPATH": path},
+            start_new_session=True,  # Ctrl-C is for the parent, which then ends the child
+        )
+    except OSError as error:
+        raise SetupError(f"cannot start the receiving process: {error.strerror}") from None
 
 
 def _exit_with_parent() -> None:
