@@ -22,7 +22,8 @@ std::chrono::steady_clock::time_point as_time_point(Time time) {
 
 }  // namespace
 
-Driver::Sleeper::Sleeper(Time spin_limit) : spinner(spin_limit), event(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+Driver::Sleeper::Sleeper(Time spin_limit)
+    : spinner(spin_limit), event(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
   if (event.get() < 0) throw std::system_error(errno, std::generic_category(), "eventfd");
 }
 
