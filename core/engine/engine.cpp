@@ -29,6 +29,17 @@ Connection* Engine::find(uint32_t qp) {
   return last_found_ = found == connections_.end() ? nullptr : found->second.get();
 }
 
+void Engine::deliver(Time now, const Packet& packet) {
+  Connection* connection = find(packet.header.bth.qp);
+  if (!connection) {
+    ++drops_.stale;
+  } else if (connection->node() != packet.envelope.node) {
+    ++drops_.foreign;
+  } else {
+    connection->receive(now, packet);
+  }
+}
+
 void Engine::disconnect(uint32_t qp) {
   Connection* connection = find(qp);
   if (!connection) return;

@@ -72,6 +72,8 @@ class Engine {
 
  protected:
   Connection& add(std::unique_ptr<Connection> connection);
+  // Hands a packet to the connection that it names, or counts why not.
+  void deliver(Time now, const Packet& packet);
   template <class Visit>
   void for_each_connection(Visit visit) {
     for (auto& [qp, connection] : connections_) visit(*connection);

@@ -2,17 +2,17 @@
 
 #include <algorithm>
 
+#include "wire/roce.hpp"
+
 namespace plait::wire::mrc {
 namespace {
 
 constexpr uint8_t ack_request_bit = 0x80, retransmission_bit = 0x20, timestamp_bit = 0x10;
 constexpr uint8_t nack_cc_type = 0x20;
-
-constexpr bool is_write(Opcode op) {
-  return op >= Opcode::write_first && op <= Opcode::write_only_immediate;
-}
+constexpr uint8_t becn_bit = 0x40;
 
 size_t header_size(Opcode op, bool timestamp) {
+  if (is_roce(op)) return roce::header_size(op);
   if (is_write(op)) return write_header_size(timestamp, has_immediate(op));
   switch (op) {
     case Opcode::ack:
@@ -46,6 +46,8 @@ Tseth get_tseth(Reader& in) {
 }
 
 void put(Writer&, const Unsupported&) {}
+
+void put(Writer& out, const Cnp&) { out.fill(roce::cnp_padding); }
 
 void put(Writer& out, const Write& write) {
   out.u16(write.rqmsn).u16(write.msn);
@@ -150,8 +152,13 @@ EndpointResponse get_response(Reader& in) {
 }
 
 decltype(Header::body) get_body(Reader& in, Opcode op, bool timestamp) {
-  if (is_write(op)) return get_write(in, timestamp, has_immediate(op));
+  if (is_write(op)) {
+    return is_roce(op) ? roce::get_write(in, op) : get_write(in, timestamp, has_immediate(op));
+  }
   switch (op) {
+    case Opcode::cnp:
+      return Cnp{};
+    case Opcode::rc_ack:
     case Opcode::ack:
       return get_ack(in);
     case Opcode::sack:
@@ -179,11 +186,15 @@ size_t encode(const Header& header, size_t payload, uint8_t* start) {
   const Bth& bth = header.bth;
   Writer out(start);
   out.u8(static_cast<uint8_t>(bth.opcode)).u8(pad_size(payload) << 4).u16(bth.pkey);
-  out.u8(0).u24(bth.qp);
+  out.u8(bth.opcode == Opcode::cnp ? becn_bit : 0).u24(bth.qp);
   out.u8(bth.ack_request * ack_request_bit | bth.retransmission * retransmission_bit |
          has_tseth(header) * timestamp_bit);
   out.u24(bth.psn);
-  std::visit([&](const auto& body) { put(out, body); }, header.body);
+  if (is_roce(bth.opcode) && is_write(bth.opcode)) {
+    roce::put_reth(out, bth.opcode, std::get<Write>(header.body));
+  } else {
+    std::visit([&](const auto& body) { put(out, body); }, header.body);
+  }
   if (has_immediate(bth.opcode)) out.u32(std::get<Write>(header.body).immediate);
   return out.position() - start;
 }

@@ -1,4 +1,5 @@
 // MRC 1.0 headers, from the BTH up to the payload. Table numbers are the specification's.
+// MRC extends RoCEv2, so these structs and functions serve both; roce.hpp has what differs.
 #pragma once
 
 #include <optional>
@@ -29,16 +30,43 @@ enum class Opcode : uint8_t {  // Tables 6-2, 7-6
   sack = 0xDC,
   nack = 0xDD,
   probe = 0xDE,
+
+  rc_write_first = 0x06,  // RoCEv2, from here on
+  rc_write_middle = 0x07,
+  rc_write_last = 0x08,
+  rc_write_last_immediate = 0x09,
+  rc_write_only = 0x0A,
+  rc_write_only_immediate = 0x0B,
+  rc_ack = 0x11,
+  cnp = 0x81,
 };
 
+// An opcode's top three bits name the transport. MRC numbers its writes and ACK as RC does.
+constexpr uint8_t mrc_transport = 0xC0, operation_mask = 0x1F;
+
+constexpr bool is_roce(Opcode op) {
+  return static_cast<uint8_t>(op) <= operation_mask || op == Opcode::cnp;
+}
+constexpr Opcode as_mrc(Opcode op) {
+  const auto code = static_cast<uint8_t>(op);
+  return code <= operation_mask ? Opcode(code | mrc_transport) : op;
+}
+
+constexpr bool is_write(Opcode op) {
+  op = as_mrc(op);
+  return op >= Opcode::write_first && op <= Opcode::write_only_immediate;
+}
 constexpr bool starts_message(Opcode op) {
+  op = as_mrc(op);
   return op == Opcode::write_first || op == Opcode::write_only ||
          op == Opcode::write_only_immediate;
 }
 constexpr bool ends_message(Opcode op) {
+  op = as_mrc(op);
   return op >= Opcode::write_last && op <= Opcode::write_only_immediate;
 }
 constexpr bool has_immediate(Opcode op) {
+  op = as_mrc(op);
   return op == Opcode::write_last_immediate || op == Opcode::write_only_immediate;
 }
 constexpr Opcode write_opcode(bool first, bool last, bool immediate) {
@@ -74,6 +102,8 @@ struct Write {           // METH, TSETH, RETH and ImmDt (§6.2.2)
 
 enum class Syndrome : uint8_t {
   ack = 0x1F,
+  receiver_not_ready = 0x2C,  // RoCEv2 only; the low five bits ask for a wait of 640 us
+  sequence_error = 0x60,      // RoCEv2 only
   invalid_request = 0x61,
   remote_access = 0x62,
   remote_operation = 0x63,
@@ -143,11 +173,14 @@ struct EndpointResponse {  // EETH
   uint16_t timestamp = 0;
 };
 
+struct Cnp {};  // RoCEv2's congestion notification
+
 struct Unsupported {};  // READ, SEND, atomics and reserved opcodes
 
 struct Header {
   Bth bth;
-  std::variant<Unsupported, Write, Ack, Sack, Nack, Probe, EndpointRequest, EndpointResponse> body;
+  std::variant<Unsupported, Write, Ack, Sack, Nack, Probe, EndpointRequest, EndpointResponse, Cnp>
+      body;
 };
 
 constexpr size_t pad_size(size_t payload) { return -payload & 3; }

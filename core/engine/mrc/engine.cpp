@@ -3,6 +3,7 @@
 #include <set>
 #include <stdexcept>
 
+#include "engine/failure.hpp"
 #include "engine/mrc/requester.hpp"
 #include "engine/mrc/responder.hpp"
 
@@ -27,8 +28,8 @@ class Connection final : public QueuePair {
     const hdr::Bth& bth = packet.header.bth;
     const auto& body = packet.header.body;
     const auto* probe = std::get_if<hdr::Probe>(&body);
-    const bool request =
-        std::holds_alternative<hdr::Write>(body) || std::holds_alternative<hdr::Unsupported>(body);
+    const bool request = std::holds_alternative<hdr::Write>(body) ||
+                         std::holds_alternative<hdr::Unsupported>(body) || hdr::is_roce(bth.opcode);
     if (failed()) {
       ++engine.drops().stale;
       if (request || probe) responder_.repeat_failure(packet);
@@ -59,10 +60,7 @@ class Connection final : public QueuePair {
   void fail(Status status) override {
     if (failed()) return;
     status_ = status;
-    // A NAK blames one write. Silence and closing concern them all.
-    const bool nak = status >= Status::invalid_request && status <= Status::remote_operation;
-    const bool ours = status < Status::peer_invalid_request;
-    requester_.flush(ours ? status : Status::flushed, ours && !nak ? status : Status::flushed);
+    requester_.flush(status_of_oldest(status), status_of_rest(status));
     engine.report({.kind = EventKind::failed, .status = status, .qp = qp()});
   }
 
@@ -120,14 +118,7 @@ void Engine::receive(Time now, const Packet& packet) {
     }
     return;
   }
-  engine::Connection* connection = find(header.bth.qp);
-  if (!connection) {
-    ++drops().stale;
-  } else if (connection->node() != packet.envelope.node) {
-    ++drops().foreign;
-  } else {
-    connection->receive(now, packet);
-  }
+  deliver(now, packet);
 }
 
 void Engine::on_request(Time now, const Packet& packet, const hdr::EndpointRequest& request) {

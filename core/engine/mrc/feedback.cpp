@@ -6,6 +6,7 @@
 #include <bit>
 #include <utility>
 
+#include "engine/failure.hpp"
 #include "engine/mrc/requester.hpp"
 #include "engine/mrc/retry.hpp"
 
@@ -14,11 +15,6 @@ namespace {
 
 constexpr uint32_t presumptions_remembered = 32;
 constexpr Time timestamp_period = Time{hdr::timestamp_tick_ns} << 16;
-
-Status status_for(hdr::Syndrome nak) {
-  if (nak == hdr::Syndrome::invalid_request) return Status::invalid_request;
-  return nak == hdr::Syndrome::remote_access ? Status::remote_access : Status::remote_operation;
-}
 
 }  // namespace
 

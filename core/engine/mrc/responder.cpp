@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "engine/failure.hpp"
+
 namespace plait::engine::mrc {
 namespace {
 
@@ -14,12 +16,6 @@ hdr::Tseth timestamp_of(const Packet& packet) {
   if (const auto* write = std::get_if<hdr::Write>(&packet.header.body)) return write->timestamp;
   if (const auto* probe = std::get_if<hdr::Probe>(&packet.header.body)) return probe->timestamp;
   return {};
-}
-
-hdr::Syndrome syndrome_for(Status refusal) {
-  if (refusal == Status::peer_access) return hdr::Syndrome::remote_access;
-  if (refusal == Status::peer_overrun) return hdr::Syndrome::remote_operation;
-  return hdr::Syndrome::invalid_request;
 }
 
 }  // namespace
@@ -108,7 +104,8 @@ void Responder::accept(const Packet& packet, Sequence psn) {
 Status Responder::place(const Packet& packet, Sequence psn) {
   const hdr::Opcode opcode = packet.header.bth.opcode;
   const auto* write = std::get_if<hdr::Write>(&packet.header.body);
-  if (!write || !has_valid_length(packet, *write)) return Status::peer_invalid_request;
+  if (!write || hdr::is_roce(opcode) || !has_valid_length(packet, *write))
+    return Status::peer_invalid_request;
   const bool immediate = hdr::has_immediate(opcode);
   if (immediate && (uint16_t(write->rqmsn - next_rqmsn_) >= qp_.settings.max_immediates ||
                     immediates_.size() >= qp_.settings.max_immediates)) {
