@@ -43,6 +43,7 @@ class Host {
 
 void bind_wire(nb::module_& module);
 void bind_values(nb::module_& module);
+void bind_roce(nb::module_& module);
 void bind_host(nb::module_& module);
 void bind_manual_driver(nb::module_& module);
 void bind_udp_driver(nb::module_& module);

@@ -1,5 +1,6 @@
 // A driver with no sockets and no clock: the caller carries the datagrams and sets the time.
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
 #include <map>
@@ -7,7 +8,7 @@
 #include "bind/fields.hpp"
 #include "bind/host.hpp"
 #include "engine/datagram.hpp"
-#include "engine/mrc/engine.hpp"
+#include "engine/protocols.hpp"
 
 namespace plait::bind {
 
@@ -29,9 +30,11 @@ struct Datagram {
 };
 
 class ManualDriver final : public Host {
+  std::unique_ptr<Engine> owned_;
+
  public:
-  ManualDriver(const mrc::Settings& settings, Node node, uint64_t seed)
-      : engine(settings, seed), node_(node) {}
+  ManualDriver(const AnySettings& settings, Node node, uint64_t seed)
+      : owned_(make_engine(settings, seed)), engine(*owned_), node_(node) {}
 
   void run(const Command& command) override { command(engine, now); }
 
@@ -59,7 +62,7 @@ class ManualDriver final : public Host {
 
   void set_address(Node node, const nb::bytes& packed) { addresses_[node] = ip_address(packed); }
 
-  mrc::Engine engine;
+  Engine& engine;
   Time now = 0;
 
  private:
@@ -128,7 +131,7 @@ void bind_manual_driver(nb::module_& module) {
       .FIELD(data);
 
   nb::class_<ManualDriver, Host>(module, "ManualDriver")
-      .def(nb::init<const mrc::Settings&, Node, uint64_t>(), "settings"_a, "node"_a, "seed"_a)
+      .def(nb::init<const AnySettings&, Node, uint64_t>(), "settings"_a, "node"_a, "seed"_a)
       .def_rw("now", &ManualDriver::now)
       .def_prop_ro("deadline", [](ManualDriver& self) { return self.engine.deadline(); })
       .def_prop_ro("control_ports", [](ManualDriver& self) { return self.engine.control_ports(); })

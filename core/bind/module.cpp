@@ -34,6 +34,7 @@ NB_MODULE(_core, module) {
   nanobind::set_leak_warnings(false);
   plait::bind::bind_wire(module);
   plait::bind::bind_values(module);
+  plait::bind::bind_roce(module);
   plait::bind::bind_host(module);
   plait::bind::bind_manual_driver(module);
 #ifdef PLAIT_UDP

@@ -1,0 +1,109 @@
+#include "engine/roce/engine.hpp"
+
+#include <stdexcept>
+
+#include "engine/failure.hpp"
+#include "engine/roce/requester.hpp"
+#include "engine/roce/responder.hpp"
+
+namespace plait::engine::roce {
+namespace {
+
+constexpr uint32_t max_pmtu = 4096;
+
+class Connection final : public QueuePair {
+ public:
+  Connection(engine::Engine& engine, const Settings& settings, const ConnectionSetup& setup)
+      : QueuePair(engine, settings, setup), requester_(*this, setup), responder_(*this, setup) {}
+
+  void post(Time now, const WriteRequest& request) override {
+    if (!failed()) return requester_.post(now, request);
+    engine.report(
+        {.kind = EventKind::written, .status = Status::flushed, .qp = qp(), .id = request.id});
+  }
+
+  void receive(Time now, const Packet& packet) override {
+    const hdr::Bth& bth = packet.header.bth;
+    if (!hdr::is_roce(bth.opcode) || packet.envelope.trimmed()) {
+      ++engine.drops().malformed;
+    } else if (failed()) {
+      ++engine.drops().stale;
+      if (hdr::is_write(bth.opcode)) responder_.repeat_refusal();
+    } else if (const auto* ack = std::get_if<hdr::Ack>(&packet.header.body)) {
+      requester_.on_ack(now, bth, *ack);
+    } else if (bth.opcode == hdr::Opcode::cnp) {
+      requester_.on_cnp(now);
+    } else {
+      responder_.on_request(now, packet);
+    }
+  }
+
+  size_t transmit(Time now, Port, std::span<Packet> out) override {
+    return failed() ? 0 : requester_.transmit(now, out);
+  }
+
+  void expire(Time now) override {
+    if (failed()) return;
+    responder_.send_due_cnps(now);
+    requester_.expire(now);
+  }
+
+  void fail(Status status) override {
+    if (failed()) return;
+    status_ = status;
+    requester_.flush(status_of_oldest(status), status_of_rest(status));
+    engine.report({.kind = EventKind::failed, .status = status, .qp = qp()});
+  }
+
+  void port_changed(Time now, Port, bool up) override {
+    if (up && !failed()) requester_.schedule(now);
+  }
+
+  void deny_path(Port, uint16_t, bool) override {
+    throw std::invalid_argument("a RoCEv2 connection has only one path");
+  }
+
+  void post_receives(uint32_t count) override { responder_.post_receives(count); }
+  void set_flow_control(bool) override {}  // that is left to PFC
+
+  ConnectionStats stats() const override {
+    ConnectionStats stats;
+    requester_.add_stats(stats);
+    responder_.add_stats(stats);
+    return stats;
+  }
+
+ private:
+  Requester requester_;
+  Responder responder_;
+};
+
+static_assert(sizeof(Connection) <= 512, "a simulation holds a million");
+
+}  // namespace
+
+Engine::Engine(const Settings& settings, uint64_t seed)
+    : engine::Engine(settings.ports, seed), settings_(settings) {
+  if (settings.link_rate <= 0 || settings.timeout <= 0 || settings.ack_interval == 0) {
+    throw std::invalid_argument("settings need a link rate, a timeout and an ACK interval");
+  }
+  if (const auto& dcqcn = settings.dcqcn;
+      dcqcn &&
+      (dcqcn->alpha_interval <= 0 || dcqcn->increase_interval <= 0 || dcqcn->min_rate <= 0)) {
+    throw std::invalid_argument("DCQCN needs its two timers and a lowest rate");
+  }
+}
+
+engine::Connection& Engine::connect(const ConnectionSetup& setup) {
+  if (setup.plane_rtts.empty() || setup.plane_rtts.size() > port_count() || setup.pmtu == 0 ||
+      setup.pmtu > max_pmtu) {
+    throw std::invalid_argument("connection set-up out of range");
+  }
+  return add(std::make_unique<Connection>(*this, settings_, setup));
+}
+
+void Engine::probe_path(Node, Port, uint16_t, uint16_t) {
+  throw std::invalid_argument("RoCEv2 has no path probes");
+}
+
+}  // namespace plait::engine::roce
