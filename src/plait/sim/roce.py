@@ -172,6 +172,7 @@ def _bytes_per_ns(bps: float) -> float:
 
 def _check(name: str, value: Any) -> None:
     kind, low, high = _RANGES[name]
-    if isinstance(value, bool) or not isinstance(value, (int, kind)) or not low <= value <= high:
+    fits = isinstance(value, (int, kind)) and not isinstance(value, bool)
+    if not fits or not low <= value <= high:
         what = "a whole number" if kind is int else "a number"
         raise ConfigError(f"{name} must be {what} from {low:g} to {high:g}, not {value!r}")
