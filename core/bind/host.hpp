@@ -47,5 +47,6 @@ void bind_roce(nb::module_& module);
 void bind_host(nb::module_& module);
 void bind_manual_driver(nb::module_& module);
 void bind_udp_driver(nb::module_& module);
+void bind_simulator(nb::module_& module);
 
 }  // namespace plait::bind

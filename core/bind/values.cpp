@@ -55,7 +55,7 @@ void bind_settings(nb::module_& module) {
         .FIELD(sack_min_packet).FIELD(sack_per_burst).FIELD(timeout_exponent).FIELD(linear_retries)
         .FIELD(exponential_retries).FIELD(timeout_follows_rtt).FIELD(give_up_after)
         .FIELD(probe_margin).FIELD(reorder_margin).FIELD(plane_dead_after).FIELD(max_probe_interval)
-        .FIELD(losses_to_retire).FIELD(fast_resend_once)
+        .FIELD(losses_to_retire).FIELD(fast_resend_once).FIELD(reuse_clear_paths)
         .def_rw("nscc", &Struct::nscc, nb::for_setter(nb::arg("value").none()));
   }
   {

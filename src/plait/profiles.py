@@ -20,6 +20,7 @@ class _Nscc:
     rtt: int
     bits_per_second: float
     trimming: bool
+    adapt_on_delay: bool
 
     def settings(self) -> _core.NsccSettings:
         link_rate = self.bits_per_second / 8 / SECOND
@@ -40,7 +41,7 @@ class _Nscc:
         nscc.gamma = 0.8
         nscc.max_decrease = 0.5
         nscc.adjust_packets = 8
-        nscc.quick_adapt_delay = _core.NEVER if self.trimming else 4 * target
+        nscc.quick_adapt_delay = 4 * target if self.adapt_on_delay else _core.NEVER
         nscc.quick_adapt_gate = 3
         # The standard leaves these two open; the values are htsim's.
         nscc.near_zero_delay = MICROSECOND
@@ -60,6 +61,7 @@ class _Policy:
     reorder_margin: int
     plane_dead_after: int
     max_probe_interval: int
+    reuse_clear_paths: bool = False
     mpr_budget: int = 8192  # a million packets, or 256 KiB of bitmaps
     sack_min_packet: int = 1024
 
@@ -171,9 +173,22 @@ class Profile:
             timeout_exponent=min(24, max(8, (16 * rtt // 1024).bit_length())),
             trimmable=trimmable,
             _policy=policy,
-            _nscc=_Nscc(rtt, link_gbps * 1e9, trimmable),
+            _nscc=_Nscc(rtt, link_gbps * 1e9, trimmable, adapt_on_delay=not trimmable),
         )
         return replace(profile, **overrides)
+
+
+def htsim_profile(**arguments: Any) -> Profile:
+    """`Profile.spec`, with the values in which htsim's defaults differ from the standard's."""
+    # htsim's 16,384 bytes count its headers, which makes a SACK for every fourth packet.
+    profile = Profile.spec(**{"sack_threshold": 16_384 - 4 * 64, **arguments})
+    assert profile._nscc
+    return replace(
+        profile,
+        name="htsim",
+        _policy=replace(profile._policy, reuse_clear_paths=True),
+        _nscc=replace(profile._nscc, adapt_on_delay=True),
+    )
 
 
 def resolve_profile(profile: str | Profile) -> Profile:

@@ -2,6 +2,7 @@
 
 #include <numeric>
 #include <stdexcept>
+#include <utility>
 
 namespace plait::engine::mrc {
 
@@ -20,6 +21,9 @@ uint16_t Entropies::step(Random& random) {
 }
 
 std::optional<uint16_t> Entropies::pick(Random& random) {
+  if (const auto index = std::exchange(reusable_, {}); index && state(*index) == State::good) {
+    return index;
+  }
   if (!values_) return step(random);
   std::optional<uint16_t> forgiven;  // at most one for each pick
   for (unsigned tries = 0; tries < 2u * count_; ++tries) {

@@ -20,6 +20,8 @@ class Entropies {
   std::optional<uint16_t> next_allowed();
   std::optional<uint16_t> next_bad();
 
+  // Its last packet met no congestion, so it is the next to be picked.
+  void reuse(uint16_t index) { reusable_ = index; }
   void skip(uint16_t index);
   // Both spare the plane's last usable EV: only silence may condemn a whole plane.
   void retire(uint16_t index);
@@ -54,6 +56,7 @@ class Entropies {
   uint16_t bad_ = 0, denied_ = 0;
   uint16_t position_ = 0, stride_ = 0, left_in_pass_ = 0;
   uint16_t probe_position_ = 0;
+  std::optional<uint16_t> reusable_;
 };
 
 }  // namespace plait::engine::mrc

@@ -59,6 +59,7 @@ struct Settings {
   Time max_probe_interval = 0;
   uint8_t losses_to_retire = 1;  // in a row, on one EV
   bool fast_resend_once = true;
+  bool reuse_clear_paths = false;  // an EV that a SACK returns unmarked is used again at once
 
   std::optional<NsccSettings> nscc;  // without it, a delay window for each plane
 };

@@ -1,0 +1,192 @@
+#include "sim/nics.hpp"
+
+#include "engine/datagram.hpp"
+
+namespace plait::sim {
+namespace {
+
+constexpr uint16_t roce_port = 4791;
+
+// In full mode host n has the address 10.p.(n / 256).(n % 256) on plane p.
+wire::UdpFlow flow_of(const Frame& frame) {
+  const Envelope& envelope = frame.packet.envelope;
+  const auto address = [&](Node host) {
+    return wire::IpAddress{{10, envelope.port, uint8_t(host >> 8), uint8_t(host)}};
+  };
+  return {address(envelope.node), address(frame.destination), envelope.source_port(), roce_port};
+}
+
+}  // namespace
+
+Nics::Nics(NicSettings settings, std::span<const int32_t> first_port,
+           std::span<const int32_t> engine_of, Agenda& agenda, Frames& frames, Ports& ports,
+           Router& router, uint64_t seed)
+    : settings_(std::move(settings)),
+      agenda_(agenda),
+      frames_(frames),
+      ports_(ports),
+      router_(router),
+      seed_(seed),
+      nics_(engine_of.size()),
+      delivered_(settings_.planes) {
+  for (Node host = 0; host < size(); ++host) {
+    nics_[host].first_port = first_port[host];
+    nics_[host].settings = static_cast<uint16_t>(engine_of[host]);
+    for (Port plane = 0; plane < settings_.planes; ++plane) {
+      ports_[first_port[host] + plane].is_nic = true;
+    }
+  }
+}
+
+Engine& Nics::engine(Node host) {
+  Nic& nic = nics_.at(host);
+  if (!nic.engine) {
+    Random random(seed_ + host);
+    nic.engine = make_engine(settings_.engines.at(nic.settings), random.next());
+    nic.next_plane = static_cast<Port>(random.below(settings_.planes));
+    for (Port plane = 0; plane < settings_.planes; ++plane) {
+      nic.engine->set_port(now(), plane, ports_[nic.first_port + plane].has_carrier);
+    }
+  }
+  return *nic.engine;
+}
+
+void Nics::serve(Node host) {
+  Nic& nic = nics_[host];
+  if (!nic.engine) return;
+  Engine& engine = *nic.engine;
+  if (!engine.events().empty()) listener_(host);
+
+  // Start after the plane that sent last, so that lone packets take the planes in turn.
+  const PortSet wanted = engine.control_ports() | engine.data_ports();
+  const PortSet earlier = wanted & first_ports(nic.next_plane);
+  for (PortSet left : {wanted & ~earlier, earlier}) {
+    for (; left; left &= left - 1) fill(host, nic, static_cast<Port>(std::countr_zero(left)));
+  }
+  if (const Time deadline = engine.deadline(); deadline < nic.timer) {
+    nic.timer = std::max(deadline, now());
+    agenda_.add(std::max(nic.timer * picos_per_nano, agenda_.now()), Action::timer, host);
+  }
+}
+
+void Nics::fill(Node host, Nic& nic, Port plane) {
+  const PortId port = nic.first_port + plane;
+  const Link& link = ports_[port];
+  if (link.wake_up_set) return;
+  if (link.busy_until > agenda_.now()) return ports_.wake_when_free(port);
+
+  Engine& engine = *nic.engine;
+  const FrameId id = frames_.allocate();
+  const std::span<Packet> one(&frames_[id].packet, 1);
+  const bool urgent =
+      engine.control_ports() & port_bit(plane) && engine.pull_control(now(), plane, one);
+  if (!urgent) {
+    if (!engine.pull_data(now(), plane, one, link.paused >> 1)) return frames_.release(id);
+    nic.next_plane = plane + 1;
+  }
+  launch(host, port, id, urgent);
+  if ((engine.control_ports() | engine.data_ports()) & port_bit(plane)) ports_.wake_when_free(port);
+}
+
+void Nics::launch(Node host, PortId port, FrameId id, bool urgent) {
+  Frame& frame = frames_[id];
+  Packet& packet = frame.packet;
+  Envelope& envelope = packet.envelope;
+  const Node destination = frame.destination = std::exchange(envelope.node, host);
+  const bool control = envelope.traffic_class == TrafficClass::control;
+  const size_t size =
+      settings_.fixed_header
+          ? settings_.fixed_header + packet.payload.size
+          : settings_.framing + wire::mrc::datagram_size(packet.header, packet.payload.size);
+  frame.size = static_cast<uint16_t>(size);
+  frame.queue = control ? control_queue : envelope.priority + 1;
+  // A probe does not wait for PFC, so it must not use up a lossless class's headroom.
+  if (urgent && ports_.is_lossless(frame.queue)) frame.queue = control_queue;
+  frame.ecn_capable = !control;
+  frame.trimmable = !control && envelope.traffic_class != TrafficClass::no_trim;
+  frame.congested = frame.trimmed = frame.trimmed_last_hop = false;
+  const uint64_t flow = (uint64_t{host} << 20 ^ destination) << 24 ^ packet.header.bth.qp;
+  frame.selector = router_.selector(flow, envelope.source_port());
+  if (settings_.full) encode(id);
+
+  // On a rail-only fabric, go to our own rail's host in the destination's server.
+  const uint32_t rails = settings_.rails;
+  const Node gateway = rails ? destination - destination % rails + host % rails : destination;
+  if (rails && gateway == host) {  // the NIC turns it round, at its own rate
+    Link& link = ports_[port];
+    link.busy_until = agenda_.now() + link.time_for(frame.size);
+    frame.from = port;
+    frame.node = host;
+    return agenda_.add(link.busy_until, Action::arrive, id);
+  }
+  router_.aim(frame, nics_[gateway].first_port + envelope.port);
+  ports_.transmit(port, id);
+}
+
+void Nics::on_arrival(FrameId id) {
+  Frame& frame = frames_[id];
+  const Node host = frame.node;
+  if (host != frame.destination) return cross_rails(id);
+
+  Packet& packet = frame.packet;
+  Envelope& envelope = packet.envelope;
+  envelope.congested = frame.congested;
+  if (frame.trimmed) {
+    envelope.traffic_class =
+        frame.trimmed_last_hop ? TrafficClass::trimmed_last_hop : TrafficClass::trimmed;
+    envelope.untrimmed_length = static_cast<uint16_t>(
+        wire::udp_header_size + wire::mrc::datagram_size(packet.header, packet.payload.size));
+    packet.payload = {};
+  }
+  Engine& receiver = engine(host);
+  if (!settings_.full || decode(id, receiver)) {
+    delivered_[envelope.port] += packet.payload.size;
+    receiver.receive(now(), packet);
+  }
+  frames_.release(id);
+  serve(host);
+}
+
+void Nics::cross_rails(FrameId id) {
+  Frame& frame = frames_[id];
+  if (!settings_.rails) return ports_.drop(frame.from, id);  // hosts do not forward
+  router_.aim(frame, scale_up_port(frame.destination));
+  ports_.offer(scale_up_port(frame.node), id);
+}
+
+void Nics::encode(FrameId id) {
+  const Frame& frame = frames_[id];
+  const Packet& packet = frame.packet;
+  std::vector<uint8_t>& bytes = frames_.bytes(id);
+  bytes.resize(wire::mrc::datagram_size(packet.header, packet.payload.size));
+  uint8_t* payload = bytes.data() + wire::mrc::header_size(packet.header);
+  uint8_t* trailer = std::copy_n(packet.payload.data, packet.payload.size, payload);
+  seal(packet, flow_of(frame), 0, bytes.data(), trailer);
+}
+
+// Only the envelope and the bytes reach the engine; the sender's structs are overwritten.
+bool Nics::decode(FrameId id, Engine& engine) {
+  Frame& frame = frames_[id];
+  wire::Bytes bytes = frames_.bytes(id);
+  if (frame.trimmed) bytes = bytes.first(std::min(bytes.size(), wire::max_header_size));
+  frame.packet.header = {};
+  return unseal(bytes, flow_of(frame), 0, frame.packet, engine.drops());
+}
+
+void Nics::on_timer(Node host) {
+  Nic& nic = nics_[host];
+  if (nic.timer != now()) return;  // an earlier one has replaced it
+  nic.timer = never;
+  nic.engine->expire(now());
+  serve(host);
+}
+
+void Nics::on_carrier(PortId port) {
+  const Link& link = ports_[port];
+  const Nic& nic = nics_[link.owner];
+  if (!nic.engine) return;
+  nic.engine->set_port(now(), static_cast<Port>(port - nic.first_port), link.has_carrier);
+  serve(link.owner);
+}
+
+}  // namespace plait::sim

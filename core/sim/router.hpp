@@ -1,0 +1,66 @@
+// Which port a switch sends a frame out of.
+#pragma once
+
+#include <unordered_map>
+
+#include "sim/ports.hpp"
+
+namespace plait::sim {
+
+enum class Routing : uint8_t { ecmp, adaptive, flowlet, structured, srv6 };
+
+// As plait.fabric.Forwarding describes them.
+struct RouteArrays {
+  std::span<const int32_t> edge, first_edge, end_edge;
+  std::span<const int64_t> row;
+  std::span<const int32_t> entries, group_start, group_ports;
+  std::span<const int8_t> tier;
+};
+
+class Router {
+ public:
+  Router(Routing routing, Picos flowlet_gap, Ports& ports, const Agenda& agenda, uint64_t seed)
+      : routing_(routing),
+        flowlet_gap_(flowlet_gap),
+        ports_(ports),
+        agenda_(agenda),
+        random_(seed),
+        salt_(random_.next()) {}
+
+  void set_tables(const RouteArrays& arrays);
+
+  // The selector that a packet starts with. `flow` stands for its addresses and queue pair.
+  uint32_t selector(uint64_t flow, uint16_t source_port) const;
+  // Sends the frame towards the host that owns `host_port`.
+  void aim(Frame& frame, PortId host_port) const;
+  // `none` if the switch has no route.
+  PortId choose(Frame& frame);
+
+ private:
+  struct Switch {
+    int64_t row;
+    int32_t edge, first_edge, end_edge;
+    int8_t tier;
+  };
+  struct Flowlet {
+    Picos last_seen = 0;
+    PortId port = none;
+  };
+  using Group = std::span<const int32_t>;
+
+  uint32_t hash(const Frame& frame) const;
+  PortId least_loaded(Group group);
+  PortId follow_flowlet(const Frame& frame, Group group);
+
+  const Routing routing_;
+  const Picos flowlet_gap_;
+  Ports& ports_;
+  const Agenda& agenda_;
+  Random random_;
+  const uint64_t salt_;
+  std::vector<Switch> switches_;  // by node
+  std::vector<int32_t> entries_, group_start_, group_ports_;
+  std::unordered_map<Node, std::vector<Flowlet>> flowlets_;
+};
+
+}  // namespace plait::sim

@@ -1,0 +1,55 @@
+// A fabric, the engines on its hosts, and the loop that runs them on virtual time. What happens
+// less often than a packet (faults, new routes, samples) is done by the caller, between runs.
+#pragma once
+
+#include <optional>
+
+#include "sim/flows.hpp"
+#include "sim/losses.hpp"
+
+namespace plait::sim {
+
+struct Blueprint {
+  PortArrays ports;
+  std::span<const int32_t> first_port;  // by node
+  std::span<const int32_t> engine_of;   // by host
+  SwitchSettings switches;
+  NicSettings nics;
+  Routing routing = Routing::ecmp;
+  Picos flowlet_gap = 0;
+  uint64_t seed = 0;
+};
+
+class Simulator {
+ public:
+  explicit Simulator(const Blueprint& blueprint);
+  Simulator(const Simulator&) = delete;
+
+  void add_flows(const FlowArrays& arrays, const ConnectionSetup& setup, uint32_t queue_pairs);
+  void set_link(PortId port, float loss, double picos_per_byte, bool has_carrier);
+
+  // Runs up to and including nanosecond `until`. Returns early, and false, when the flows have
+  // ended, when nothing is left to happen, or after about `max_tasks` tasks.
+  bool run(Time until, uint64_t max_tasks);
+  // Whether running on would achieve anything.
+  bool busy() const { return !stalled_ && (!flows || flows->busy()); }
+
+ private:
+  void prefetch(Task task);
+  void perform(Task task);
+  void on_arrival(FrameId id);
+
+  Random seeds_;
+  bool stalled_ = false;
+
+ public:
+  Agenda agenda;
+  Frames frames;
+  Ports ports;
+  Router router;
+  Losses losses;
+  Nics nics;
+  std::optional<Flows> flows;
+};
+
+}  // namespace plait::sim

@@ -1,0 +1,79 @@
+"""Says why flows did not finish."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plait import _core
+from plait.fabric.routing import forwarding, path_costs
+from plait.sim.hosts import nic_ports
+from plait.sim.model import MICROSECOND, Experiment
+from plait.sim.world import World
+
+
+def find_cycle(edges: Iterable[tuple[int, int]]) -> tuple[int, ...]:
+    """Some cycle of a directed graph, or nothing."""
+    after: dict[int, set[int]] = defaultdict(set)
+    before: dict[int, set[int]] = defaultdict(set)
+    for a, b in edges:
+        after[a].add(b)
+        before[b].add(a)
+    # Peel off whatever leads nowhere. From anything that is left, every walk must repeat itself.
+    ends = [node for node in before if not after[node]]
+    while ends:
+        for node in before[end := ends.pop()]:
+            after[node].remove(end)
+            if not after[node]:
+                ends.append(node)
+    walk: dict[int, int] = {}
+    at = min((node for node, onward in after.items() if onward), default=None)
+    while at is not None and at not in walk:
+        walk[at] = len(walk)
+        at = min(after[at])
+    return () if at is None else tuple(walk)[walk[at] :]
+
+
+def explain(
+    experiment: Experiment,
+    world: World,
+    started: NDArray[np.int64],
+    statuses: NDArray[np.int64],
+    unfinished: NDArray[np.int64],
+    *,
+    deadlocked: bool,
+) -> dict[int, str]:
+    fabric, flows = experiment.fabric, experiment.flows
+    dead = world.timeline.dead_ports
+    dead = dead | dead[fabric.peer]
+    cut_off = dead[nic_ports(fabric)].all(axis=1)
+    ends = flows.source[unfinished], flows.destination[unfinished]
+    routes = forwarding(fabric, dead) if dead.any() else world.routes
+    no_path = ~path_costs(fabric, routes, *ends).reachable & (fabric.planes == 1)
+    patience = f"{experiment.transport.give_up_after / MICROSECOND:,.0f} us"
+
+    def reason(flow: int, source: int, destination: int, partitioned: bool) -> str:
+        if started[flow] < 0:
+            waiting = flows.trigger[flow] >= 0
+            return "it waits for flows that did not finish" if waiting else "it had not yet started"
+        for host in (source, destination):
+            if cut_off[host]:
+                return f"{fabric.node_name(host)} is cut off from the fabric"
+        if partitioned:
+            return (
+                f"no path leads from {fabric.node_name(source)} to {fabric.node_name(destination)}"
+            )
+        status = _core.Status(statuses[flow])
+        if status is _core.Status.ok:
+            return "it was still running when the run was stopped"
+        if deadlocked:
+            return "PFC is deadlocked"
+        if status is _core.Status.retries_exceeded:
+            return "its retries ran out"
+        if status in (_core.Status.peer_silent, _core.Status.flushed):
+            return f"its connection made no progress for {patience}"
+        return f"its connection failed: {status.name.replace('_', ' ')}"
+
+    cases = zip(unfinished.tolist(), *(end.tolist() for end in ends), no_path.tolist(), strict=True)
+    return {case[0]: reason(*case) for case in cases}

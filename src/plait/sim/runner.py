@@ -1,0 +1,130 @@
+"""Runs an experiment to its end."""
+
+from collections.abc import Callable
+from types import SimpleNamespace
+
+import numpy as np
+
+from plait.errors import ConfigError
+from plait.fabric.limits import require_count, require_memory
+from plait.sim.diagnosis import explain, find_cycle
+from plait.sim.estimates import ideal_times, memory_needed
+from plait.sim.model import Experiment, Flows, Outcome
+from plait.sim.sampler import Sampler
+from plait.sim.world import World
+
+Progress = Callable[[int, int], None]
+"""Is given the simulated picoseconds and the finished flows, several times a second."""
+
+_MAX_QUEUE_PAIRS = 1024
+_COLUMNS = {
+    "source": np.int32,
+    "destination": np.int32,
+    "connection": np.int32,
+    "trigger": np.int32,
+    "size": np.int64,
+    "start": np.int64,
+    "traffic_class": np.uint8,
+    "trigger_count": np.int32,
+    "signal_flow": np.int32,
+    "signal_trigger": np.int32,
+    "signal_on_arrival": np.bool_,
+}
+
+
+def run(experiment: Experiment, progress: Progress | None = None) -> Outcome:
+    _check(experiment)
+    world = World(
+        experiment.fabric,
+        experiment.transport,
+        experiment.switching,
+        seed=experiment.seed,
+        full=experiment.full,
+    )
+    simulator = world.simulator
+    world.timeline.add(experiment.faults)
+    simulator.add_flows(
+        _columns(experiment.flows), world.hosts.setup, experiment.transport.queue_pairs
+    )
+    sampler = Sampler(world, experiment.sample_every) if experiment.sample_every else None
+
+    while simulator.busy:
+        stops = [experiment.until, sampler.next_sample if sampler else None]
+        stop = min((time for time in stops if time is not None), default=None)
+        reached = world.step(stop)
+        if progress:
+            progress(simulator.now, simulator.flows_finished)
+        if reached and stop == experiment.until:
+            break
+        if reached and sampler and stop:
+            sampler.sample(stop)
+    return _conclude(experiment, world, sampler)
+
+
+def _check(experiment: Experiment) -> None:
+    """The core trusts its arrays. The readers say the same with a file and a line."""
+    flows, hosts = experiment.flows, experiment.fabric.hosts
+    require_count("queue_pairs", experiment.transport.queue_pairs, _MAX_QUEUE_PAIRS)
+    ends = np.stack([flows.source, flows.destination])
+    one_end = np.zeros((2, len(flows)), np.int64)
+    one_end[:, flows.connection] = ends
+    problems = {
+        "has a host outside the fabric": ((ends < 0) | (ends >= hosts)).any(axis=0),
+        "goes from a host to itself": flows.source == flows.destination,
+        "has a negative size or start": (flows.size < 0) | (flows.start < 0),
+        "is in no traffic class": flows.traffic_class >= len(experiment.switching.classes),
+        "shares a connection between other hosts": (one_end[:, flows.connection] != ends).any(
+            axis=0
+        ),
+    }
+    for problem, guilty in problems.items():
+        if guilty.any():
+            raise ConfigError(f"flow {guilty.argmax()} {problem}")
+    require_memory("this simulation", memory_needed(experiment))
+
+
+def _columns(flows: Flows) -> SimpleNamespace:
+    arrays = {
+        name: np.ascontiguousarray(getattr(flows, name), kind) for name, kind in _COLUMNS.items()
+    }
+    return SimpleNamespace(**arrays)
+
+
+def _conclude(experiment: Experiment, world: World, sampler: Sampler | None) -> Outcome:
+    simulator = world.simulator
+    started, finished, statuses = simulator.started(), simulator.finished(), simulator.statuses()
+    unfinished = np.flatnonzero(finished < 0)
+    end = int(finished.max(initial=0))
+    deadlock: tuple[int, ...] = ()
+    stuck: dict[int, str] = {}
+    if len(unfinished):
+        end = experiment.until if simulator.busy and experiment.until else simulator.now
+        # A cycle of pauses may be a passing one, unless it has outlasted a flow's patience.
+        deadlock = find_cycle(simulator.blocked_by()) if statuses.any() else ()
+        stuck = explain(experiment, world, started, statuses, unfinished, deadlocked=bool(deadlock))
+        simulator.abandon_flows()
+    if sampler:
+        sampler.sample(end)
+
+    retransmits = simulator.retransmits()
+    return Outcome(
+        end=end,
+        started=started,
+        finished=finished,
+        ideal=ideal_times(experiment, world),
+        flow_retransmits=retransmits,
+        stuck=stuck,
+        deadlock=deadlock,
+        data_packets=simulator.packets_sent - int(retransmits.sum()),
+        retransmits=int(retransmits.sum()),
+        ports={
+            "packets": simulator.packets(),
+            "bytes": simulator.sent_bytes(),
+            "drops": simulator.drops(),
+            "trims": simulator.trims(),
+            "ecn_marks": simulator.ecn_marks(),
+            "pauses": simulator.pauses(),
+            "deepest_queue": simulator.deepest_queue(),
+        },
+        series=sampler.series() if sampler else None,
+    )
