@@ -8,8 +8,11 @@ import numpy as np
 from plait.errors import ConfigError
 from plait.fabric import limits
 from plait.fabric.graph import CORE, HOST, LEAF, SCALE_UP, SPINE, Fabric
+from plait.fabric.irregular import from_links
 from plait.fabric.shape import Demand, Uplinks, fit
 from plait.fabric.wiring import Links, wire
+
+__all__ = ["Rails", "clos", "from_links"]
 
 Rails = Literal["none", "optimised", "only"]
 
@@ -34,8 +37,8 @@ def clos(
     hosts_per_server: int = 1,
     rails: Rails = "none",
     scale_up_bps: float = 3600e9,
-    delay_ps: int = 1_000_000,
-    switch_latency_ps: int = 0,
+    delay_ps: float = 1_000_000,
+    switch_latency_ps: float = 0,
 ) -> Fabric:
     """A folded Clos network in each plane, with a host's `nic_bps` split evenly among them.
 
@@ -105,8 +108,8 @@ def clos(
         + np.arange(leaf_uplinks) // parallel_links
     )
     cores_of_spine = (
-        spine % shape.spines_per_pod * shape.cores_per_spine
-        + np.arange(spine_uplinks) // core_parallel_links
+        spine % shape.spines_per_pod
+        + np.arange(spine_uplinks) // core_parallel_links * shape.spines_per_pod
     )
 
     network = np.repeat([LEAF, SPINE, CORE], [shape.leaves, shape.spines, shape.cores])

@@ -1,12 +1,20 @@
 """The one port-level graph, in arrays."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from string import digits
 
 import numpy as np
 from numpy.typing import NDArray
 
+from plait.errors import ConfigError
+from plait.text import suggest
+
 HOST, LEAF, SPINE, CORE, SCALE_UP = 0, 1, 2, 3, -1  # tiers
+
+_TIER_NAMES = {HOST: "host", LEAF: "leaf", SPINE: "spine", CORE: "core", SCALE_UP: "scaleup"}
+_MOST_COMPARED = 5000  # names, when looking for the nearest
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +45,8 @@ class Fabric:
     """Hosts are numbered server by server, and a host's place in its server is its rail."""
     rail_only: bool = False
     """A packet keeps to its source's rail, and crosses over in the destination's server."""
+    given_names: tuple[str, ...] | None = None
+    """For each node, in a graph made from links."""
 
     @property
     def nodes(self) -> int:
@@ -55,6 +65,67 @@ class Fabric:
     def neighbour(self) -> NDArray[np.int32]:
         """The node that each port leads to."""
         return self.owner[self.peer]
+
+    @cached_property
+    def port_plane(self) -> NDArray[np.int8]:
+        """The plane of each port; -1 at both ends of a scale-up link."""
+        plane = self.plane[self.owner]
+        of_hosts = self.first_port[: self.hosts, None] + np.arange(self.planes)
+        plane[of_hosts] = plane[self.peer[of_hosts]] = np.arange(self.planes)
+        return plane
+
+    def ports_of(self, node: int) -> NDArray[np.int32]:
+        return np.arange(self.first_port[node], self.first_port[node + 1], dtype=np.int32)
+
+    def ports_between(self, a: int, b: int) -> NDArray[np.int32]:
+        """The ports of node `a` that lead to node `b`. Their `peer` is the way back."""
+        ports = self.ports_of(a)
+        return ports[np.flatnonzero(self.neighbour[ports] == b)]
+
+    def node_name(self, node: int) -> str:
+        """``host3``, ``leaf2``, or with several planes ``p1.spine0``."""
+        return self._names[node]
+
+    def port_name(self, port: int) -> str:
+        """``leaf2->spine0``, or among parallel links ``leaf2->spine0#1``."""
+        a, b = int(self.owner[port]), int(self.neighbour[port])
+        name = f"{self._names[a]}->{self._names[b]}"
+        parallel = self.ports_between(a, b)
+        return name if len(parallel) == 1 else f"{name}#{parallel.searchsorted(port)}"
+
+    def node(self, name: str) -> int:
+        """The node with a name."""
+        # `p0.leaf2` works with one plane too, so that a sweep can vary the number of planes.
+        for spelling in (name, name.removeprefix("p0.")):
+            if spelling in self._nodes:
+                return self._nodes[spelling]
+        raise ConfigError(f"the fabric has no node {name!r}{_hint(name, self._names)}")
+
+    @cached_property
+    def _names(self) -> tuple[str, ...]:
+        if self.given_names:
+            return self.given_names
+        names = []
+        seen: Counter[str] = Counter()
+        for tier, plane in zip(self.tier.tolist(), self.plane.tolist(), strict=True):
+            stem = (f"p{plane}." if self.planes > 1 and plane >= 0 else "") + _TIER_NAMES[tier]
+            names.append(f"{stem}{seen[stem]}")
+            seen[stem] += 1
+        return tuple(names)
+
+    @cached_property
+    def _nodes(self) -> dict[str, int]:
+        return {name: node for node, name in enumerate(self._names)}
+
+
+def _hint(name: str, names: tuple[str, ...]) -> str:
+    stem = name.rstrip(digits)
+    family = [known for known in names if known.rstrip(digits) == stem]
+    if len(family) > 1:
+        return f": they run from {family[0]!r} to {family[-1]!r}"
+    number = name.removeprefix(stem)
+    likely = family or [known for known in names if known.endswith(number)] or names
+    return suggest(name, likely[:_MOST_COMPARED])
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,3 +146,10 @@ class Forwarding:
     entries: NDArray[np.int32]
     group_start: NDArray[np.int32]
     group_ports: NDArray[np.int32]
+
+    def group(self, switch: int, edge: int) -> NDArray[np.int32]:
+        """The ports of a switch towards an edge: none if it is that edge, or cannot reach it."""
+        if not self.first_edge[switch] <= edge < self.end_edge[switch]:
+            return self.group_ports[:0]
+        group = self.entries[self.row[switch] + edge - self.first_edge[switch]]
+        return self.group_ports[self.group_start[group] : self.group_start[group + 1]]

@@ -85,4 +85,6 @@ def offsets(sizes: ArrayLike) -> NDArray[np.int64]:
 def spans(starts: NDArray[np.integer], sizes: NDArray[np.integer]) -> NDArray[np.int64]:
     """The ranges of these sizes from these starts, end to end."""
     at = offsets(sizes)
-    return np.repeat(starts - at[:-1], sizes) + np.arange(at[-1], dtype=np.int64)
+    indices = np.arange(int(at[-1]), dtype=np.int64)
+    indices += np.repeat(starts - at[:-1], sizes)
+    return indices
