@@ -3,7 +3,6 @@
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from string import digits
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +13,7 @@ from plait.text import suggest
 HOST, LEAF, SPINE, CORE, SCALE_UP = 0, 1, 2, 3, -1  # tiers
 
 _TIER_NAMES = {HOST: "host", LEAF: "leaf", SPINE: "spine", CORE: "core", SCALE_UP: "scaleup"}
+_DIGITS = "0123456789"
 _MOST_COMPARED = 5000  # names, when looking for the nearest
 
 
@@ -119,8 +119,8 @@ class Fabric:
 
 
 def _hint(name: str, names: tuple[str, ...]) -> str:
-    stem = name.rstrip(digits)
-    family = [known for known in names if known.rstrip(digits) == stem]
+    stem = name.rstrip(_DIGITS)
+    family = [known for known in names if known.rstrip(_DIGITS) == stem]
     if len(family) > 1:
         return f": they run from {family[0]!r} to {family[-1]!r}"
     number = name.removeprefix(stem)
