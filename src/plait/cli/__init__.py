@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import plait
-from plait.cli import perf
+from plait.cli import perf, sim
 from plait.errors import ConfigError, MismatchError, PlaitError
 
 FAILED, BAD_INPUT = 1, 2
@@ -21,6 +21,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.add_typer(perf.app, name="perf")
+app.command("sim")(sim.sim)
 
 
 def _show_version(asked: bool) -> None:

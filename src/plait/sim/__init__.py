@@ -1,1 +1,21 @@
 """The packet-level simulator."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from plait.sim.api import simulate
+    from plait.sim.results import Results
+
+__all__ = ["Results", "simulate"]
+
+if not TYPE_CHECKING:
+    # Imported on first use: a run from htsim's files needs neither YAML nor pydantic.
+    def __getattr__(name: str) -> Any:
+        if name not in __all__:
+            raise AttributeError(f"module 'plait.sim' has no attribute {name!r}")
+        return getattr(import_module("plait.sim.api"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

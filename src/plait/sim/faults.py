@@ -1,0 +1,116 @@
+"""From the events of a scenario to conditions of ports."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from plait.config import Document, KeyedError
+from plait.errors import ConfigError
+from plait.fabric.graph import Fabric
+from plait.sim import schema
+from plait.sim.flows import LATEST_TIME, check_host, host_array
+from plait.sim.hosts import nic_ports
+from plait.sim.model import Fault
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    Ports = NDArray[np.int32]
+
+
+def expand(events: Sequence[schema.Event], fabric: Fabric, document: Document) -> list[Fault]:
+    faults: list[Fault] = []
+    # In order of time, so that a repair sees just what came before it.
+    for index, event in sorted(
+        enumerate(events), key=lambda each: (each[1].at, not isinstance(each[1], schema.Repair))
+    ):
+        with document.at("faults", index):
+            ports = _ports(event, fabric)
+            if isinstance(event, schema.Repair):
+                faults = _repaired(faults, ports, event.at)
+            else:
+                faults += _conditions(event, ports)
+    return faults
+
+
+def _conditions(event: schema.Event, ports: Ports) -> list[Fault]:
+    duration = getattr(event, "duration", None)
+    down = Fault(kind="down", ports=ports, start=event.at, end=duration and event.at + duration)
+    match event:
+        case schema.Flap():
+            period = event.down + event.up
+            if period * event.times > LATEST_TIME:
+                raise KeyedError("times", "the flaps last longer than a run can")
+            starts = range(event.at, event.at + period * event.times, period)
+            return [replace(down, start=start, end=start + event.down) for start in starts]
+        case schema.Slow():
+            return [replace(down, kind="slow", value=event.speed)]
+        case schema.Loss():
+            return [replace(down, kind="loss", value=event.rate)]
+        case schema.Drop():
+            return [replace(down, kind="drop", packet=event.packet, nth=event.nth)]
+        case schema.BlackHole():
+            return [replace(down, kind="black_hole")]
+    return [down]
+
+
+def _repaired(faults: list[Fault], ports: Ports, at: int) -> list[Fault]:
+    """Ends every fault of these ports, flaps still to come included, and spares other ports'."""
+
+    def remains(fault: Fault) -> Iterator[Fault]:
+        mended = np.isin(fault.ports, ports)
+        if not mended.any() or (fault.end is not None and fault.end <= at):
+            yield fault
+            return
+        if not mended.all():
+            yield replace(fault, ports=fault.ports[~mended])
+        if fault.start < at:
+            yield replace(fault, ports=fault.ports[mended], end=at)
+
+    left = [part for fault in faults for part in remains(fault)]
+    if left == faults:
+        raise ConfigError("nothing is wrong there at that time, so there is nothing to repair")
+    return left
+
+
+def _ports(event: schema.Event, fabric: Fabric) -> Ports:
+    sending = _sending_ports(event, fabric)
+    if getattr(event, "one_way", False):
+        return sending.astype(np.int32)
+    return np.union1d(sending, fabric.peer[sending]).astype(np.int32)
+
+
+def _sending_ports(event: schema.Event, fabric: Fabric) -> NDArray[np.integer]:
+    """Those of the node that the event names first."""
+    if event.link:
+        between = fabric.ports_between(*(_node(end, fabric) for end in event.link))
+        if not len(between):
+            raise KeyedError("link", "no link joins {} and {}".format(*event.link))
+        if event.index is None:
+            return between
+        if event.index >= len(between):
+            raise KeyedError("index", f"the links there are numbered 0 to {len(between) - 1}")
+        return between[[event.index]]
+    if event.switch is not None:
+        node = _node(event.switch, fabric)
+        if node < fabric.hosts:
+            raise KeyedError("switch", f"{event.switch} is a host: name it with the key 'nic'")
+        return fabric.ports_of(node)
+    if event.plane is not None and event.plane >= fabric.planes:
+        raise KeyedError("plane", f"the fabric's planes are 0 to {fabric.planes - 1}")
+    if event.nic is None:
+        return np.flatnonzero(fabric.port_plane == event.plane)
+    ports = nic_ports(fabric)[host_array(event.nic, fabric.hosts)]
+    return ports.ravel() if event.plane is None else ports[:, event.plane]
+
+
+def _node(name: str, fabric: Fabric) -> int:
+    node = schema.node_id(name)
+    if isinstance(node, str):
+        return fabric.node(node)
+    check_host(node, fabric.hosts)
+    return node

@@ -1,0 +1,183 @@
+"""Making, joining and checking lists of flows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from plait.errors import ConfigError
+from plait.fabric.limits import LARGEST_INDEX, require_memory
+from plait.sim.model import MULTISHOT, SECOND, Flows
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, NDArray
+
+# Sums of a few such sizes or times still fit 64 bits.
+LARGEST_SIZE = 2**56
+LATEST_TIME = 10**6 * SECOND
+
+_BYTES_PER_FLOW = 200  # while a list is made and its results tabled; the run checks its own needs
+
+Signal = tuple[int, int, bool]
+"""The flow that sends it, the trigger that gets it, and whether it is sent on arrival."""
+
+
+def make_flows(
+    source: ArrayLike,
+    destination: ArrayLike,
+    size: ArrayLike,
+    start: ArrayLike = 0,
+    *,
+    connection: ArrayLike | None = None,
+    trigger: ArrayLike = -1,
+    trigger_count: ArrayLike = (),
+    signals: Sequence[Signal] | NDArray[np.integer[Any]] = (),
+    names: Sequence[str] | None = None,
+) -> Flows:
+    """`source` has an entry for each flow. A single value elsewhere stands for all of them."""
+    count = np.size(source)
+    sent = np.asarray(signals, np.int32).reshape(-1, 3)
+    return Flows(
+        source=np.full(count, source, np.int32),
+        destination=np.full(count, destination, np.int32),
+        size=np.full(count, size, np.int64),
+        start=np.full(count, start, np.int64),
+        traffic_class=np.zeros(count, np.uint8),
+        connection=np.full(count, np.arange(count) if connection is None else connection, np.int32),
+        trigger=np.full(count, trigger, np.int32),
+        trigger_count=np.array(trigger_count, np.int32),
+        signal_flow=sent[:, 0].copy(),
+        signal_trigger=sent[:, 1].copy(),
+        signal_on_arrival=sent[:, 2].astype(np.bool_),
+        names=None if names is None else tuple(names),
+    )
+
+
+def join(parts: Sequence[Flows]) -> Flows:
+    """All the flows, in order, each part keeping its own connections and triggers."""
+    if len(parts) == 1:
+        return parts[0]
+    first_flow = np.cumsum([0, *map(len, parts)]).tolist()
+    first_trigger = np.cumsum([0, *(len(part.trigger_count) for part in parts)]).tolist()
+
+    def chained(field: str) -> NDArray[Any]:
+        return np.concatenate([getattr(part, field) for part in parts])
+
+    def renumbered(field: str, firsts: list[int]) -> NDArray[Any]:
+        columns = [getattr(part, field) for part in parts]
+        return np.concatenate([np.where(c < 0, c, c + firsts[n]) for n, c in enumerate(columns)])
+
+    names = None
+    if any(part.names for part in parts):
+        names = tuple(
+            name
+            for n, part in enumerate(parts)
+            for name in part.names or map(str, range(first_flow[n], first_flow[n + 1]))
+        )
+    return Flows(
+        source=chained("source"),
+        destination=chained("destination"),
+        size=chained("size"),
+        start=chained("start"),
+        traffic_class=chained("traffic_class"),
+        connection=renumbered("connection", first_flow),
+        trigger=renumbered("trigger", first_trigger),
+        trigger_count=chained("trigger_count"),
+        signal_flow=renumbered("signal_flow", first_flow),
+        signal_trigger=renumbered("signal_trigger", first_trigger),
+        signal_on_arrival=chained("signal_on_arrival"),
+        names=names,
+    )
+
+
+def flow_name(flows: Flows, flow: int) -> str:
+    return flows.names[flow] if flows.names else str(flow)
+
+
+def check_room(flows: int) -> None:
+    what = f"traffic of {flows:,} flows"
+    require_memory(what, flows * _BYTES_PER_FLOW)
+    if flows > LARGEST_INDEX:
+        raise ConfigError(f"{what} is over the limit of {LARGEST_INDEX:,}")
+
+
+def check_host(host: int, hosts: int) -> None:
+    if not 0 <= host < hosts:
+        raise ConfigError(f"host {host} is outside the fabric, whose hosts are 0 to {hosts - 1}")
+
+
+def host_array(ranges: Sequence[range] | None, hosts: int) -> NDArray[np.int32]:
+    """The hosts of these ranges in the order given, or else all of them."""
+    chosen: dict[int, None] = {}
+    for each in ranges or [range(hosts)]:
+        check_host(each[0], hosts)
+        check_host(each[-1], hosts)
+        if twice := chosen.keys() & each:
+            raise ConfigError(f"host {min(twice)} is listed twice")
+        chosen |= dict.fromkeys(each)
+    return np.fromiter(chosen, np.int32)
+
+
+def check_flow(source: int, destination: int, size: int, hosts: int) -> None:
+    check_host(source, hosts)
+    check_host(destination, hosts)
+    if source == destination:
+        raise ConfigError("a flow cannot go from a host to itself")
+    if not 0 < size <= LARGEST_SIZE:
+        raise ConfigError(f"a flow must have from 1 to 2^56 bytes, not {size}")
+
+
+def check_dependencies(flows: Flows, where: Callable[[int], str]) -> None:
+    """Refuses flows that can never start. `where` gives a flow's file and line."""
+    counts = flows.trigger_count.tolist()
+    if not counts:
+        return
+    trigger_of = flows.trigger.tolist()
+    waiting: list[list[int]] = [[] for _ in counts]
+    senders: list[list[int]] = [[] for _ in counts]
+    signalled: list[list[int]] = [[] for _ in trigger_of]
+    started: list[int] = []
+    for flow, trigger in enumerate(trigger_of):
+        (started if trigger < 0 else waiting[trigger]).append(flow)
+    for flow, trigger in zip(
+        flows.signal_flow.tolist(), flows.signal_trigger.tolist(), strict=True
+    ):
+        senders[trigger].append(flow)
+        signalled[flow].append(trigger)
+
+    for trigger, count in enumerate(counts):
+        available = len(senders[trigger])
+        needed = len(waiting[trigger]) if count == MULTISHOT else count
+        if waiting[trigger] and available < needed:
+            flow = waiting[trigger][available if count == MULTISHOT else 0]
+            raise ConfigError(
+                f"{where(flow)}: flow {flow_name(flows, flow)} can never start: its trigger needs "
+                f"{needed} signal{'s' * (needed != 1)}, and flows send it {available}"
+            )
+
+    received = [0] * len(counts)
+    for flow in started:  # grows as triggers fire
+        for trigger in signalled[flow]:
+            received[trigger] += 1
+            if counts[trigger] == MULTISHOT:
+                started += waiting[trigger][received[trigger] - 1 : received[trigger]]
+            elif counts[trigger] == received[trigger]:
+                started += waiting[trigger]
+    blocked = set(range(len(flows))).difference(started)
+    if not blocked:
+        return
+
+    # Every trigger has senders enough, so each blocked flow waits for another one.
+    place: dict[int, int] = {}
+    flow = min(blocked)
+    while flow not in place:
+        place[flow] = len(place)
+        flow = next(sender for sender in senders[trigger_of[flow]] if sender in blocked)
+    names = [flow_name(flows, member) for member in [*list(place)[place[flow] :], flow]]
+    shown = names if len(names) <= 8 else [*names[:6], "...", names[-1]]
+    raise ConfigError(
+        f"{where(flow)}: a dependency cycle, in which each flow waits for the next: "
+        + " -> ".join(shown)
+    )
