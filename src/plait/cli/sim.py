@@ -1,84 +1,90 @@
-"""``plait sim``: traffic on a simulated fabric."""
+"""``plait sim``: traffic on a simulated fabric. It uses argparse, to start quickly."""
 
 from __future__ import annotations
 
+import argparse
 import contextlib
 import gc
 import json
 import os
 import sys
-from collections.abc import Collection, Iterator
-from typing import TYPE_CHECKING, Annotated, Any, get_args
-
-import typer
-from typer import Argument, Option
+from collections.abc import Collection, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, get_args
 
 from plait.errors import ConfigError
 
 if TYPE_CHECKING:
     from plait.sim.model import Experiment
 
+PURPOSE = "Simulate traffic on a fabric, packet by packet."
 
-def sim(
-    scenario: Annotated[
-        str | None, Argument(metavar="[SCENARIO.yaml]", help="Options override its keys.")
-    ] = None,
-    topology: Annotated[
-        str | None, Option(metavar="FILE", help="An htsim .topo or an HPCC topology.")
-    ] = None,
-    traffic: Annotated[
-        str | None, Option(metavar="FILE", help="An htsim .cm or an HPCC flow file.")
-    ] = None,
-    start_unit: Annotated[
-        str | None, Option(metavar="UNIT", help="Of that file's start times: ps, ns, us, ms or s.")
-    ] = None,
-    protocol: Annotated[str | None, Option(metavar="NAME", help="mrc (default) or roce.")] = None,
-    profile: Annotated[
-        str | None, Option(metavar="NAME", help="spec (default), host or htsim.")
-    ] = None,
-    seed: Annotated[
-        int | None,
-        Option(metavar="N", min=0, max=2**64 - 1, help="Decides every random value (default 1)."),
-    ] = None,
-    settings: Annotated[
-        list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="Any key of a scenario, as fabric.hosts=64."),
-    ] = None,
-    out: Annotated[str | None, Option(metavar="DIR", help="Write JSON and CSV there.")] = None,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
-) -> None:
-    """Simulate traffic on a fabric, packet by packet."""
-    if scenario is None and (topology is None or traffic is None) and not settings:
-        raise ConfigError("give a scenario file, or both --topology and --traffic")
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ConfigError(f"{message} (see plait sim --help)")
+
+
+def _parse(arguments: Sequence[str]) -> argparse.Namespace:
+    parser = _Parser(prog="plait sim", description=PURPOSE, allow_abbrev=False)
+    add = parser.add_argument
+    add("scenario", nargs="?", metavar="SCENARIO.yaml", help="the options override its keys")
+    add("--topology", metavar="FILE", help="an htsim .topo or an HPCC topology")
+    add("--traffic", metavar="FILE", help="an htsim .cm or an HPCC flow file")
+    add("--start-unit", metavar="UNIT", help="of that file's start times: ps, ns, us, ms or s")
+    add("--protocol", metavar="NAME", help="mrc (the default) or roce")
+    add("--profile", metavar="NAME", help="spec (the default), host or htsim")
+    add("--seed", metavar="N", type=int, help="decides every random value (by default 1)")
+    add("--set", metavar="KEY=VALUE", action="append", help="any key, as fabric.hosts=64")
+    add("--out", metavar="DIR", help="write the results there, as JSON and CSV")
+    add("--json", action="store_true", help="print one JSON object")
+    args = parser.parse_args(arguments)
+    if args.scenario is None and not args.set and None in (args.topology, args.traffic):
+        parser.error("give a scenario file, or both --topology and --traffic")
+    if not 0 <= (args.seed or 0) < 2**64:
+        parser.error("--seed must be from 0 to 2^64 - 1")
+    return args
+
+
+def main(arguments: Sequence[str]) -> int:
+    """Returns the exit status."""
+    args = _parse(arguments)
     with _quick_start():
         from plait.cli import sim_view
         from plait.sim import formats, model, runner
         from plait.sim.results import Results
 
-    if out is not None:
+    if args.out is not None:
         from plait.sim.output import check_writable
 
-        check_writable(out)
+        check_writable(args.out)
     options = {
-        "protocol": _choice("--protocol", protocol, get_args(model.Protocol)),
-        "profile": _choice("--profile", profile, get_args(model.ProfileName)),
-        "seed": seed,
-        "topology": topology,
-        "traffic": traffic,
-        "start_unit": _choice("--start-unit", start_unit, formats.START_UNITS),
+        "protocol": _choice("--protocol", args.protocol, get_args(model.Protocol)),
+        "profile": _choice("--profile", args.profile, get_args(model.ProfileName)),
+        "seed": args.seed,
+        "topology": args.topology,
+        "traffic": args.traffic,
+        "start_unit": _choice("--start-unit", args.start_unit, formats.START_UNITS),
     }
     given = {name: value for name, value in options.items() if value is not None}
-    experiment = _experiment(scenario, given, settings or [])
+    experiment = _experiment(args.scenario, given, args.set or [])
     with sim_view.progress(len(experiment.flows)) as progress:
         results = Results(experiment, runner.run(experiment, progress))
 
     summary = results.summary()
-    print(json.dumps(summary) if as_json else sim_view.table(summary), flush=True)
-    if out is not None:
-        results.save(out)
+    _print(json.dumps(summary) if args.json else sim_view.table(summary))
+    if args.out is not None:
+        results.save(args.out)
     if summary["unfinished"]:
         print(f"plait: {sim_view.why_unfinished(summary)}", file=sys.stderr)
-        raise typer.Exit(1)
+        return 1
+    return 0
+
+
+def _print(text: str) -> None:
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:  # as under `head`; Python would try again as it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @contextlib.contextmanager

@@ -69,7 +69,7 @@ def table(summary: dict[str, Any]) -> str:
 def why_unfinished(summary: dict[str, Any]) -> str:
     lines = [f"{summary['unfinished']:,} of {summary['flows']:,} flows did not finish"]
     if cycle := summary["deadlock"]:
-        lines.append(f"PFC deadlock: {' -> '.join([*cycle, cycle[0]])}")
+        lines.append(f"PFC deadlock: {', '.join(cycle)}")
     for flow in summary["stuck"][:_STUCK_SHOWN]:
         lines.append("flow {name}, host {source} to {destination}: {why}".format_map(flow))
     if summary["unfinished"] > _STUCK_SHOWN:

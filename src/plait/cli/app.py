@@ -1,0 +1,44 @@
+"""The commands, and the options of ``plait`` itself."""
+
+from typing import Annotated
+
+import typer
+
+import plait
+from plait.cli import perf, sim
+
+app = typer.Typer(
+    help="Multipath RDMA for AI clusters, in software.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.add_typer(perf.app, name="perf")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"plait {plait.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command(
+    "sim",
+    help=sim.PURPOSE,
+    add_help_option=False,
+    context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+)
+def _sim(context: typer.Context) -> None:
+    raise typer.Exit(sim.main(context.args))
