@@ -29,6 +29,7 @@ S = TypeVar("S", bound="Section")
 
 _DEEPEST = 32
 _MOST_ALIASED = 1_000_000
+_FIXES = (("'\\t'", "indent with spaces, not tabs"), ("'`'", "remove Markdown's ``` lines"))
 _NULLS = ("", "~", "null", "Null", "NULL")
 
 
@@ -146,22 +147,9 @@ class Document:
 
     def where(self, *keys: Key) -> str:
         """``file:line: key`` for what a file says, and the path of keys for anything else."""
-        data: Any = self.data
-        line, walked = 1, list[Key]()
-        for key in keys:
-            if isinstance(key, int) and not isinstance(data, list | tuple):
-                continue  # a single value that stands for a list of one
-            if isinstance(data, str):
-                break  # one that stands for a mapping
-            walked.append(key)
-            line = getattr(data, "lines", {}).get(key, line)
-            try:
-                data = data[key]
-            except (LookupError, TypeError):
-                data = None
-        path = ".".join(map(str, walked))
-        if self.file is None or any(tuple(walked[: len(o)]) == o for o in self.overridden):
-            return path or "the top level"
+        walked, line = self._locate(keys)
+        if line is None:
+            return ".".join(map(str, walked)) or "the top level"
         names = [key for key in walked if isinstance(key, str)]
         return ": ".join([f"{self.file}:{line}", *names[-1:]])
 
@@ -176,12 +164,32 @@ class Document:
 
     def path(self, written: str | PathLike[str], *keys: Key) -> Path:
         """The file named at these keys, relative to the document unless an override named it."""
-        path = Path(written).expanduser()
-        if self.file and not any(keys[: len(o)] == o for o in self.overridden):
-            path = self.file.parent / path
-        if not os.path.exists(path):  # noqa: PTH110, as Path.exists raises on a name too long
+        _, line = self._locate(keys)
+        folder = self.file.parent if self.file and line else Path()
+        # Path's own methods raise on an unknown user and on a name that is too long.
+        path = folder / os.path.expanduser(written)  # noqa: PTH111
+        if not os.path.exists(path):  # noqa: PTH110
             raise ConfigError(f"{self.where(*keys)}: there is no file {path}")
         return path
+
+    def _locate(self, keys: tuple[Key, ...]) -> tuple[tuple[Key, ...], int | None]:
+        """The keys as the user wrote them, and their line unless they did not come from a file."""
+        data: Any = self.data
+        walked: tuple[Key, ...] = ()
+        line = 1
+        for key in keys:
+            if isinstance(key, int) and not isinstance(data, list | tuple):
+                continue  # a single value that stands for a list of one
+            if isinstance(data, str):
+                break  # or for a mapping
+            walked += (key,)
+            line = getattr(data, "lines", {}).get(key, line)
+            try:
+                data = data[key]
+            except (LookupError, TypeError):
+                data = None
+        overridden = any(walked[: len(each)] == each for each in self.overridden)
+        return walked, None if overridden or self.file is None else line
 
 
 def _explain(error: ErrorDetails) -> tuple[tuple[Key, ...], str]:
@@ -236,7 +244,7 @@ class _Parser:
 
     def __init__(self, file: Path) -> None:
         self._file = file
-        self._text = read_text(file)
+        self._text = read_text(file).replace("\N{NO-BREAK SPACE}", " ")  # pasted from a web page
         self._events = YAML(typ="safe", pure=True).parse(self._text)
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._written = self._aliased = 0
@@ -252,7 +260,7 @@ class _Parser:
                     documents.append(value)
         except MarkedYAMLError as error:
             line = error.problem_mark.line + 1
-            cause = "indent with spaces, not tabs" if "'\\t'" in error.problem else error.problem
+            cause = next((fix for sign, fix in _FIXES if sign in error.problem), error.problem)
             if error.context_mark and error.context_mark.line + 1 != line:
                 cause += f" ({error.context} from line {error.context_mark.line + 1})"
             raise ConfigError(f"{self._file}:{line}: not valid YAML: {cause}") from None

@@ -40,6 +40,8 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     args = parser.parse_args(arguments)
     if args.scenario is None and not args.set and None in (args.topology, args.traffic):
         parser.error("give a scenario file, or both --topology and --traffic")
+    if args.start_unit is not None and args.traffic is None:
+        parser.error("--start-unit goes with --traffic; in a scenario, use the key start_unit")
     if not 0 <= (args.seed or 0) < 2**64:
         parser.error("--seed must be from 0 to 2^64 - 1")
     return args

@@ -1,7 +1,7 @@
 """The keys of a scenario file. Fields have the names of the arguments that they become."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -40,9 +40,10 @@ def node_id(name: str) -> int | str:
 
 
 def _host_ranges(value: Any) -> list[range]:
-    text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
     if isinstance(value, range) and value.step > 0 and value:
         return [value]
+    several = isinstance(value, Collection) and not isinstance(value, str | Mapping)
+    text = ",".join(map(str, value)) if several else str(value)
     ranges = []
     for part in text.lower().replace(" ", "").split(","):
         match = _HOST_RANGE.fullmatch(part)
