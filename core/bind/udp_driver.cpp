@@ -3,7 +3,7 @@
 
 #include "bind/fields.hpp"
 #include "bind/host.hpp"
-#include "engine/mrc/engine.hpp"
+#include "engine/protocols.hpp"
 #include "udp/driver.hpp"
 
 namespace plait::bind {
@@ -58,7 +58,7 @@ class UdpDriver final : public Host {
  public:
   UdpDriver(const mrc::Settings& settings, uint64_t seed, const std::vector<PlaneSockets>& planes,
             int link_monitor, const DscpTable& dscp, unsigned burst)
-      : driver(std::make_unique<Driver>(std::make_unique<mrc::Engine>(settings, seed),
+      : driver(std::make_unique<Driver>(make_engine(settings, seed),
                                         adopt(planes, dscp), Descriptor(link_monitor), burst)) {}
 
   ~UdpDriver() override {

@@ -38,6 +38,9 @@ struct ConnectionStats {
   uint64_t packets_received = 0, duplicates = 0;  // as receiver
 };
 
+// What a connection is about to do.
+enum class Duty : uint8_t { send, take_request, take_feedback };
+
 class Connection {
  public:
   explicit Connection(const ConnectionSetup& setup)
@@ -65,6 +68,8 @@ class Connection {
   // Whether to ask the peer to slow down when the host falls behind.
   virtual void set_flow_control(bool enabled) = 0;
   virtual ConnectionStats stats() const = 0;
+  // Starts loading what the connection keeps outside itself. It changes nothing.
+  virtual void prefetch(Duty) const {}
 
  private:
   friend class Engine;

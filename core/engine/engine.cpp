@@ -12,7 +12,7 @@ constexpr uint32_t max_queued_control = 8192;
 
 }  // namespace
 
-Engine::Engine(Port ports, uint64_t seed) : ports_(ports), random_(seed) {
+Engine::Engine(Port ports, uint64_t seed) : random_(seed), ports_(ports) {
   if (ports == 0 || ports > max_ports) throw std::invalid_argument("unsupported number of ports");
   ports_up_ = first_ports(ports);
 }
@@ -23,10 +23,11 @@ Connection& Engine::add(std::unique_ptr<Connection> connection) {
   return *place->second;
 }
 
-Connection* Engine::find(uint32_t qp) {
-  if (last_found_ && last_found_->qp() == qp) return last_found_;
+Connection* Engine::find_slowly(uint32_t qp) {
   const auto found = connections_.find(qp);
-  return last_found_ = found == connections_.end() ? nullptr : found->second.get();
+  if (found == connections_.end()) return nullptr;
+  recent_qps_[qp % recent_count] = qp;
+  return recent_[qp % recent_count] = found->second.get();
 }
 
 void Engine::deliver(Time now, const Packet& packet) {
@@ -53,7 +54,7 @@ void Engine::disconnect(uint32_t qp) {
       if (sender != connection) senders.push_back(sender);
     }
   }
-  last_found_ = nullptr;
+  recent_[qp % recent_count] = next_sender_ = nullptr;
   connections_.erase(qp);
 }
 
@@ -105,7 +106,9 @@ size_t Engine::pull_data(Time now, Port port, std::span<Packet> out, uint8_t pau
     senders.pop_front();
     if (count > 0 || held) {
       senders.push_back(sender);
-      if (count > 0) return count;
+      if (held) continue;
+      next_sender_ = senders.front();
+      return count;
     } else {
       sender->queued_on_ &= ~port_bit(port);
     }
@@ -116,7 +119,9 @@ size_t Engine::pull_data(Time now, Port port, std::span<Packet> out, uint8_t pau
 
 Engine::Timers::node_type Engine::take_timer(Connection& connection) {
   if (std::exchange(connection.timer_, never) == never) return std::move(spare_timer_);
-  return timers_.extract(connection.timer_entry_);
+  Timers::node_type timer = timers_.extract(connection.timer_entry_);
+  deadline_ = timers_.empty() ? never : timers_.begin()->first;
+  return timer;
 }
 
 void Engine::move_timer(Connection& connection, Time time) {
@@ -128,6 +133,7 @@ void Engine::move_timer(Connection& connection, Time time) {
     connection.timer_entry_ = timers_.emplace(time, &connection);
   }
   connection.timer_ = time;
+  deadline_ = std::min(deadline_, time);
 }
 
 void Engine::expire(Time now) {

@@ -4,6 +4,7 @@
 // This class holds what all protocols share. A subclass adds one protocol.
 #pragma once
 
+#include <array>
 #include <map>
 #include <memory>
 #include <unordered_map>
@@ -15,7 +16,7 @@
 
 namespace plait::engine {
 
-class Engine {
+class alignas(cache_line) Engine {
  public:
   Engine(Port ports, uint64_t seed);
   virtual ~Engine() = default;
@@ -25,7 +26,10 @@ class Engine {
   virtual Connection& connect(const ConnectionSetup& setup) = 0;
   void disconnect(uint32_t qp);
   void disconnect_all();
-  Connection* find(uint32_t qp);
+  Connection* find(uint32_t qp) {
+    Connection* connection = recent(qp);
+    return connection ? connection : find_slowly(qp);
+  }
   size_t connection_count() const { return connections_.size(); }
   Regions& regions() { return regions_; }
   std::vector<Event>& events() { return events_; }
@@ -44,11 +48,25 @@ class Engine {
   size_t pull_control(Time now, Port port, std::span<Packet> out);
   // Connections whose priority has its bit set in `paused` wait.
   size_t pull_data(Time now, Port port, std::span<Packet> out, uint8_t paused = 0);
-  Time deadline() const { return timers_.empty() ? never : timers_.begin()->first; }
+  Time deadline() const { return deadline_; }
   void expire(Time now);
   // The host is falling behind by about `bytes`: ask the senders to slow down.
   void report_backlog(uint32_t bytes) { backlog_ = bytes; }
   Drops& drops() { return drops_; }
+
+  // For a driver that runs thousands of engines, and must fetch each ahead of its turn. The
+  // guesses touch nothing but what `prefetch` loads, and may be null.
+
+  void prefetch() const { engine::prefetch(this, 4 * cache_line); }
+  void prefetch_port(Port port) const { prefetch_object(&ports_[port]); }
+  void prefetch_queues(Port port) const {
+    ports_[port].senders.prefetch(0);
+    ports_[port].control.prefetch(0);
+  }
+  const Connection* likely_sender() const { return next_sender_; }
+  Connection* recent(uint32_t qp) const {
+    return recent_qps_[qp % recent_count] == qp ? recent_[qp % recent_count] : nullptr;
+  }
 
   // For connections.
 
@@ -82,6 +100,8 @@ class Engine {
   virtual void add_service_time(Packet& packet, Time waited) const = 0;
 
  private:
+  static constexpr size_t recent_count = 4;
+
   struct Control {
     Packet packet;
     Time timed_from;
@@ -95,17 +115,24 @@ class Engine {
   void move_timer(Connection& connection, Time time);
   Timers::node_type take_timer(Connection& connection);
 
-  std::unordered_map<uint32_t, std::unique_ptr<Connection>> connections_;
-  Connection* last_found_ = nullptr;
-  std::vector<PortQueues> ports_;
+  Connection* find_slowly(uint32_t qp);
+
+  // What every packet needs comes first, in few cache lines.
   PortSet ports_up_, control_ports_ = 0, data_ports_ = 0;
+  uint32_t backlog_ = 0;
+  Time deadline_ = never;
+  Random random_;
+  std::vector<Event> events_;
+  std::vector<PortQueues> ports_;
+  Connection* next_sender_ = nullptr;
+  std::array<uint32_t, recent_count> recent_qps_{};  // a cache of `connections_`
+  std::array<Connection*, recent_count> recent_{};
+  Regions regions_;
+
+  std::unordered_map<uint32_t, std::unique_ptr<Connection>> connections_;
   Timers timers_;
   Timers::node_type spare_timer_;  // so that a timer that is set again allocates nothing
-  Regions regions_;
-  std::vector<Event> events_;
-  Random random_;
   Drops drops_;
-  uint32_t backlog_ = 0;
 };
 
 }  // namespace plait::engine

@@ -52,6 +52,7 @@ class ReceiveWindow {
     return shift ? low >> shift | arrived_word((base >> 6) + 1) << (64 - shift) : low;
   }
 
+  void prefetch() const { words_.prefetch(0); }
   void release_if_empty() {
     if (held_ == 0) words_.release();
   }

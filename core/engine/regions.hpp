@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <unordered_map>
 
 #include "engine/types.hpp"
@@ -21,16 +22,25 @@ class Regions {
  public:
   // False if the key is taken.
   bool add(uint32_t key, const Region& region) { return by_key_.emplace(key, region).second; }
-  void remove(uint32_t key) { by_key_.erase(key); }
+  void remove(uint32_t key) {
+    by_key_.erase(key);
+    recent_key_.reset();
+  }
 
-  const Region* find(uint32_t key, uint32_t qp) const {
-    const auto found = by_key_.find(key);
-    if (found == by_key_.end()) return nullptr;
-    const Region& region = found->second;
-    return region.only_qp == 0 || region.only_qp == qp ? &region : nullptr;
+  // The result is valid until the next call.
+  const Region* find(uint32_t key, uint32_t qp) {
+    if (recent_key_ != key) {
+      const auto found = by_key_.find(key);
+      if (found == by_key_.end()) return nullptr;
+      recent_key_ = key;
+      recent_ = found->second;
+    }
+    return recent_.only_qp == 0 || recent_.only_qp == qp ? &recent_ : nullptr;
   }
 
  private:
+  std::optional<uint32_t> recent_key_;
+  Region recent_;
   std::unordered_map<uint32_t, Region> by_key_;
 };
 

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <memory>
 
+#include "engine/prefetch.hpp"
+
 namespace plait::engine {
 
 // A queue with random access. Unlike std::deque it costs nothing while unused, and allocates only
@@ -30,6 +32,11 @@ class Ring {
     assert(size_ > 0);
     ++head_;
     --size_;
+  }
+
+  // The item at `index`, which may be the one to be pushed next.
+  void prefetch(size_t index) const {
+    if (items_) prefetch_object(&items_[(head_ + index) & (capacity_ - 1)]);
   }
 
   // Empties the ring and frees its memory.

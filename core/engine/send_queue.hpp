@@ -59,6 +59,7 @@ class SendQueue {
     return {source.data ? source.data + start : nullptr, std::min(pmtu_, source.size - start)};
   }
 
+  void prefetch() const { messages_.prefetch(0); }
   void release_if_empty() {
     if (empty()) messages_.release();
   }

@@ -7,8 +7,10 @@
 #include <array>
 #include <bit>
 #include <queue>
+#include <span>
 #include <vector>
 
+#include "engine/prefetch.hpp"
 #include "engine/random.hpp"
 #include "engine/types.hpp"
 
@@ -30,6 +32,8 @@ struct Task {
 
 class Agenda {
  public:
+  static constexpr size_t batch_size = 48;
+
   explicit Agenda(uint64_t seed) : random_(seed), chunks_(1), slots_(wheel_size) {}
 
   Time nanos() const { return nanos_; }
@@ -58,6 +62,7 @@ class Agenda {
     if (next > limit || next == never) return false;
     nanos_ = next;
     take_slot(next % wheel_size);
+    for (const Time ahead : {1, 2}) prefetch_object(&chunks_[slots_[(next + ahead) % wheel_size]]);
     for (; !far_.empty() && far_.top().nanos == next; far_.pop()) due_.push_back(far_.top().task);
     for (uint32_t left = static_cast<uint32_t>(due_.size()); left > 1; --left) {
       std::swap(due_[left - 1], due_[random_.below(left)]);
@@ -71,17 +76,19 @@ class Agenda {
     now_ = std::max(now_, nanos_ * picos_per_nano);
   }
 
-  // Runs this nanosecond's tasks, and those that they add to it. Returns how many.
-  template <class Prefetch, class Run>
-  size_t run_due(Prefetch prefetch, Run run) {
-    constexpr size_t lookahead = 8;
-    for (size_t i = 0; i < std::min(lookahead, due_.size()); ++i) prefetch(due_[i]);
+  // Runs this nanosecond's tasks, and those that they add to it, and returns how many. `prepare`
+  // sees each batch first.
+  template <class Prepare, class Run>
+  size_t run_due(Prepare prepare, Run run) {
     size_t done = 0;
-    for (; done < due_.size(); ++done) {
-      if (done + lookahead < due_.size()) prefetch(due_[done + lookahead]);
-      const Task task = due_[done];
-      now_ = nanos_ * picos_per_nano + task.picos;
-      run(task);
+    while (done < due_.size()) {
+      const size_t end = std::min(done + batch_size, due_.size());
+      prepare(std::span<const Task>(due_.data() + done, end - done));
+      for (; done < end; ++done) {
+        const Task task = due_[done];
+        now_ = nanos_ * picos_per_nano + task.picos;
+        run(task);
+      }
     }
     due_.clear();
     return done;

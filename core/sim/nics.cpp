@@ -29,6 +29,9 @@ Nics::Nics(NicSettings settings, std::span<const int32_t> first_port,
       seed_(seed),
       nics_(engine_of.size()),
       delivered_(settings_.planes) {
+  for (const AnySettings& kind : settings_.engines) {
+    engine_settings_.push_back(std::make_shared<const AnySettings>(kind));
+  }
   for (Node host = 0; host < size(); ++host) {
     nics_[host].first_port = first_port[host];
     nics_[host].settings = static_cast<uint16_t>(engine_of[host]);
@@ -42,7 +45,7 @@ Engine& Nics::engine(Node host) {
   Nic& nic = nics_.at(host);
   if (!nic.engine) {
     Random random(seed_ + host);
-    nic.engine = make_engine(settings_.engines.at(nic.settings), random.next());
+    nic.engine = make_engine(engine_settings_.at(nic.settings), random.next());
     nic.next_plane = static_cast<Port>(random.below(settings_.planes));
     for (Port plane = 0; plane < settings_.planes; ++plane) {
       nic.engine->set_port(now(), plane, ports_[nic.first_port + plane].has_carrier);
@@ -185,7 +188,7 @@ void Nics::on_carrier(PortId port) {
   const Link& link = ports_[port];
   const Nic& nic = nics_[link.owner];
   if (!nic.engine) return;
-  nic.engine->set_port(now(), static_cast<Port>(port - nic.first_port), link.has_carrier);
+  nic.engine->set_port(now(), plane_of(port), link.has_carrier);
   serve(link.owner);
 }
 

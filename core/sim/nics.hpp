@@ -33,6 +33,8 @@ class Nics {
   void listen(Listener listener) { listener_ = std::move(listener); }
   // Made on first use. Call `serve` after giving it work.
   Engine& engine(Node host);
+  const Engine* engine_if_made(Node host) const { return nics_[host].engine.get(); }
+  Port plane_of(PortId port) const { return static_cast<Port>(port - nics_[ports_[port].owner].first_port); }
   // Reports the engine's events, fills its free ports and sets its timer.
   void serve(Node host);
 
@@ -65,6 +67,7 @@ class Nics {
   Ports& ports_;
   Router& router_;
   const uint64_t seed_;
+  std::vector<std::shared_ptr<const AnySettings>> engine_settings_;
   std::vector<Nic> nics_;
   std::vector<uint64_t> delivered_;
   Listener listener_;

@@ -69,8 +69,13 @@ class Ports {
   std::vector<std::pair<PortId, PortId>> blocked_by();
 
   void prefetch(PortId port) const {
-    __builtin_prefetch(&links_[port]);
-    __builtin_prefetch(&queues_[port * queue_count_]);
+    engine::prefetch(&links_[port]);
+    engine::prefetch(&queues_[port * queue_count_], queue_count_ * sizeof(Queue));
+  }
+  // The frame that the port will send next.
+  void prefetch_head(PortId port) {
+    const uint8_t backlog = links_[port].backlog;
+    if (backlog) engine::prefetch(&frames_[queue(port, std::countr_zero(backlog)).head]);
   }
 
   // Sends, queues, trims or drops a frame that a switch has routed to this port.
@@ -84,7 +89,7 @@ class Ports {
   void set_paused(PortId port, uint8_t queue, bool paused);
 
  private:
-  struct Queue {
+  struct alignas(32) Queue {
     FrameId head = none, tail = none;
     uint32_t bytes = 0, deepest = 0;
     uint32_t limit = 0, ecn_min = 0, ecn_max = 0;

@@ -33,6 +33,8 @@ class Router {
   uint32_t selector(uint64_t flow, uint16_t source_port) const;
   // Sends the frame towards the host that owns `host_port`.
   void aim(Frame& frame, PortId host_port) const;
+  // Whether the choice depends on the queues, so that it cannot be made ahead of time.
+  bool is_adaptive() const { return routing_ == Routing::adaptive || routing_ == Routing::flowlet; }
   // `none` if the switch has no route.
   PortId choose(Frame& frame);
 

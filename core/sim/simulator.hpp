@@ -35,7 +35,7 @@ class Simulator {
   bool busy() const { return !stalled_ && (!flows || flows->busy()); }
 
  private:
-  void prefetch(Task task);
+  void prepare(std::span<const Task> tasks);
   void perform(Task task);
   void on_arrival(FrameId id);
 

@@ -16,7 +16,7 @@ constexpr uint8_t probe_padding[max_pmtu + wire::max_header_size] = {};
 class Connection final : public QueuePair {
  public:
   Connection(engine::Engine& engine, const Settings& settings, const ConnectionSetup& setup)
-      : QueuePair(engine, settings, setup), requester_(*this, setup), responder_(*this, setup) {}
+      : QueuePair(engine, settings, setup), responder_(*this, setup), requester_(*this, setup) {}
 
   void post(Time now, const WriteRequest& request) override {
     if (!failed()) return requester_.post(now, request);
@@ -72,6 +72,10 @@ class Connection final : public QueuePair {
     if (!failed()) requester_.deny_path({port, index}, denied);
   }
 
+  void prefetch(Duty duty) const override {
+    duty == Duty::take_request ? responder_.prefetch() : requester_.prefetch(duty);
+  }
+
   void post_receives(uint32_t count) override { responder_.post_receives(count); }
   void set_flow_control(bool enabled) override { responder_.set_flow_control(enabled); }
 
@@ -83,15 +87,15 @@ class Connection final : public QueuePair {
   }
 
  private:
-  Requester requester_;
   Responder responder_;
+  Requester requester_;
 };
 
 }  // namespace
 
-Engine::Engine(const Settings& settings, uint64_t seed)
-    : engine::Engine(settings.ports, seed), settings_(settings) {
-  if (settings.entropies == 0 || settings.probe_margin <= 0) {
+Engine::Engine(std::shared_ptr<const Settings> settings, uint64_t seed)
+    : engine::Engine(settings->ports, seed), shared_(settings) {
+  if (settings_.entropies == 0 || settings_.probe_margin <= 0) {
     throw std::invalid_argument("settings need entropies and a probe margin");
   }
 }

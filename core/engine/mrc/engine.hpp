@@ -9,7 +9,7 @@ namespace plait::engine::mrc {
 
 class Engine final : public engine::Engine {
  public:
-  Engine(const Settings& settings, uint64_t seed);
+  Engine(std::shared_ptr<const Settings> settings, uint64_t seed);
 
   engine::Connection& connect(const ConnectionSetup& setup) override;
   void probe_path(Node node, Port port, uint16_t id, uint16_t padding) override;
@@ -23,7 +23,8 @@ class Engine final : public engine::Engine {
   void on_request(Time now, const Packet& packet, const hdr::EndpointRequest& request);
   void on_probe_answer(Time now, const Packet& packet);
 
-  const Settings settings_;
+  const std::shared_ptr<const Settings> shared_;
+  const Settings& settings_ = *shared_;
   uint64_t unanswered_probes_ = 0;
 };
 

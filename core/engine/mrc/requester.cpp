@@ -160,6 +160,13 @@ void Requester::flush(Status first, Status rest) {
   board_.release();
 }
 
+void Requester::prefetch(Duty duty) const {
+  queue_.prefetch();
+  duty == Duty::send ? board_.prefetch_next() : board_.prefetch_oldest();
+  engine::prefetch(congestion_.get(), 3 * cache_line);
+  if (paths_.count() == 1) prefetch_object(&paths_[0]);
+}
+
 void Requester::add_stats(ConnectionStats& stats) const {
   paths_.add_stats(stats);
   stats.timeouts = timeouts_;

@@ -24,6 +24,7 @@ class Requester {
   void deny_path(Path path, bool denied);
   // Reports the oldest write with `first` and the others with `rest`.
   void flush(Status first, Status rest);
+  void prefetch(Duty duty) const;
   void add_stats(ConnectionStats& stats) const;
 
  private:

@@ -24,6 +24,7 @@ class Responder {
   void repeat_failure(const Packet& packet);
   // Frees memory that a spell of reordering needed.
   void expire(Time now);
+  void prefetch() const { window_.prefetch(); }
   void add_stats(ConnectionStats& stats) const;
 
  private:

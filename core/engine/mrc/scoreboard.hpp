@@ -70,6 +70,11 @@ class Scoreboard {
     return never;
   }
 
+  void prefetch_next() const { records_.prefetch(records_.size()); }
+  void prefetch_oldest() const {
+    for (size_t index = 0; index < 8; index += 3) records_.prefetch(index);
+  }
+
   // Forgets every packet and frees the memory.
   void release() { *this = Scoreboard(next()); }
 

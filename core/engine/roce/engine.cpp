@@ -82,12 +82,12 @@ static_assert(sizeof(Connection) <= 512, "a simulation holds a million");
 
 }  // namespace
 
-Engine::Engine(const Settings& settings, uint64_t seed)
-    : engine::Engine(settings.ports, seed), settings_(settings) {
-  if (settings.link_rate <= 0 || settings.timeout <= 0 || settings.ack_interval == 0) {
+Engine::Engine(std::shared_ptr<const Settings> settings, uint64_t seed)
+    : engine::Engine(settings->ports, seed), shared_(settings) {
+  if (settings_.link_rate <= 0 || settings_.timeout <= 0 || settings_.ack_interval == 0) {
     throw std::invalid_argument("settings need a link rate, a timeout and an ACK interval");
   }
-  if (const auto& dcqcn = settings.dcqcn;
+  if (const auto& dcqcn = settings_.dcqcn;
       dcqcn &&
       (dcqcn->alpha_interval <= 0 || dcqcn->increase_interval <= 0 || dcqcn->min_rate <= 0)) {
     throw std::invalid_argument("DCQCN needs its two timers and a lowest rate");

@@ -8,7 +8,7 @@ namespace plait::engine::roce {
 
 class Engine final : public engine::Engine {
  public:
-  Engine(const Settings& settings, uint64_t seed);
+  Engine(std::shared_ptr<const Settings> settings, uint64_t seed);
 
   engine::Connection& connect(const ConnectionSetup& setup) override;
   void probe_path(Node node, Port port, uint16_t id, uint16_t padding) override;
@@ -19,7 +19,8 @@ class Engine final : public engine::Engine {
   void announce_ports() override {}
   void add_service_time(Packet&, Time) const override {}
 
-  const Settings settings_;
+  const std::shared_ptr<const Settings> shared_;
+  const Settings& settings_ = *shared_;
 };
 
 }  // namespace plait::engine::roce
