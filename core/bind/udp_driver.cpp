@@ -58,8 +58,8 @@ class UdpDriver final : public Host {
  public:
   UdpDriver(const mrc::Settings& settings, uint64_t seed, const std::vector<PlaneSockets>& planes,
             int link_monitor, const DscpTable& dscp, unsigned burst)
-      : driver(std::make_unique<Driver>(make_engine(settings, seed),
-                                        adopt(planes, dscp), Descriptor(link_monitor), burst)) {}
+      : driver(std::make_unique<Driver>(make_engine(settings, seed), adopt(planes, dscp),
+                                        Descriptor(link_monitor), burst)) {}
 
   ~UdpDriver() override {
     // A forked child has the memory but not the threads, and would wait for them for ever.

@@ -7,7 +7,6 @@
 #include <array>
 #include <bit>
 #include <queue>
-#include <span>
 #include <vector>
 
 #include "engine/prefetch.hpp"
@@ -21,19 +20,39 @@ using namespace engine;
 using Picos = int64_t;
 constexpr Picos picos_per_nano = 1000;
 
-enum class Action : uint8_t { arrive, port_free, pause, resume, timer, start_flow };
+enum class Action : uint8_t {
+  port_free,
+  nic_free,
+  reach_switch,
+  reach_host,
+  pause,
+  resume,
+  timer,
+  start_flow
+};
 
-struct Task {
+// Tasks of the four common actions run in lanes of their own, where branches are predictable.
+enum class Lane : uint8_t { port_free, nic_free, reach_switch, reach_host, rare };
+
+struct alignas(8) Task {
   uint32_t subject;  // a frame, port, host or flow
   uint16_t picos;    // within its nanosecond
   Action action;
   uint8_t queue;  // to pause or resume
 };
 
+struct Batch {
+  static constexpr size_t capacity = 16;
+
+  const Task* begin() const { return tasks; }
+  const Task* end() const { return tasks + size; }
+
+  Task tasks[capacity];
+  size_t size = 0;
+};
+
 class Agenda {
  public:
-  static constexpr size_t batch_size = 48;
-
   explicit Agenda(uint64_t seed) : random_(seed), chunks_(1), slots_(wheel_size) {}
 
   Time nanos() const { return nanos_; }
@@ -42,7 +61,7 @@ class Agenda {
   void add(Picos time, Action action, uint32_t subject, uint8_t queue = 0) {
     const auto nanos = static_cast<Time>(static_cast<uint64_t>(time) / picos_per_nano);
     const Task task{subject, static_cast<uint16_t>(time - nanos * picos_per_nano), action, queue};
-    if (nanos <= nanos_) return due_.push_back(task);
+    if (nanos <= nanos_) return make_due(task);
     if (nanos - nanos_ >= wheel_size) return far_.push({nanos, task});
 
     const size_t slot = nanos % wheel_size;
@@ -57,15 +76,19 @@ class Agenda {
 
   // Moves to the next nanosecond that has tasks. False if none has, up to `limit`.
   bool advance(Time limit) {
-    if (!due_.empty()) return true;
+    if (any_due()) return true;
     const Time next = std::min(next_on_wheel(), far_.empty() ? never : far_.top().nanos);
     if (next > limit || next == never) return false;
     nanos_ = next;
     take_slot(next % wheel_size);
     for (const Time ahead : {1, 2}) prefetch_object(&chunks_[slots_[(next + ahead) % wheel_size]]);
-    for (; !far_.empty() && far_.top().nanos == next; far_.pop()) due_.push_back(far_.top().task);
-    for (uint32_t left = static_cast<uint32_t>(due_.size()); left > 1; --left) {
-      std::swap(due_[left - 1], due_[random_.below(left)]);
+    for (; !far_.empty() && far_.top().nanos == next; far_.pop()) make_due(far_.top().task);
+    // Ports that become free do not compete with each other.
+    for (const Lane lane : {Lane::reach_switch, Lane::reach_host, Lane::rare}) {
+      std::vector<Task>& due = due_[static_cast<size_t>(lane)];
+      for (auto left = static_cast<uint32_t>(due.size()); left > 1; --left) {
+        std::swap(due[left - 1], due[random_.below(left)]);
+      }
     }
     return true;
   }
@@ -76,22 +99,20 @@ class Agenda {
     now_ = std::max(now_, nanos_ * picos_per_nano);
   }
 
-  // Runs this nanosecond's tasks, and those that they add to it, and returns how many. `prepare`
-  // sees each batch first.
-  template <class Prepare, class Run>
-  size_t run_due(Prepare prepare, Run run) {
-    size_t done = 0;
-    while (done < due_.size()) {
-      const size_t end = std::min(done + batch_size, due_.size());
-      prepare(std::span<const Task>(due_.data() + done, end - done));
-      for (; done < end; ++done) {
-        const Task task = due_[done];
-        now_ = nanos_ * picos_per_nano + task.picos;
-        run(task);
-      }
-    }
-    due_.clear();
-    return done;
+  // Takes some of this nanosecond's tasks from one lane. Performing them may add more.
+  void take(Lane lane, Batch& batch) {
+    std::vector<Task>& due = due_[static_cast<size_t>(lane)];
+    batch.size = std::min(due.size(), Batch::capacity);
+    for (size_t i = 0; i < batch.size; ++i) batch.tasks[i] = due[due.size() - 1 - i];
+    due.resize(due.size() - batch.size);
+    due_count_ -= batch.size;
+  }
+
+  bool any_due() const { return due_count_ > 0; }
+  // Sets the clock to the task's exact time, and returns its subject.
+  uint32_t begin(Task task) {
+    now_ = nanos_ * picos_per_nano + task.picos;
+    return task.subject;
   }
 
  private:
@@ -108,6 +129,11 @@ class Agenda {
     Task task;
     bool operator<(const Far& other) const { return nanos > other.nanos; }
   };
+
+  void make_due(Task task) {
+    due_[std::min(static_cast<size_t>(task.action), due_.size() - 1)].push_back(task);
+    ++due_count_;
+  }
 
   uint32_t new_chunk(uint32_t next) {
     uint32_t index = free_;
@@ -126,7 +152,8 @@ class Agenda {
     occupied_[slot / 64] &= ~(uint64_t{1} << slot % 64);
     for (uint32_t& head = slots_[slot]; head != 0; --chunks_in_use_) {
       Chunk& chunk = chunks_[head];
-      due_.insert(due_.end(), chunk.tasks, chunk.tasks + chunk.count);
+      prefetch_object(&chunks_[chunk.next]);
+      for (uint32_t i = 0; i < chunk.count; ++i) make_due(chunk.tasks[i]);
       const uint32_t next = chunk.next;
       chunk.next = free_;
       free_ = head;
@@ -145,7 +172,8 @@ class Agenda {
   Random random_;
   Time nanos_ = -1;  // so that tasks at time 0 are shuffled like any others
   Picos now_ = 0;
-  std::vector<Task> due_;
+  std::array<std::vector<Task>, static_cast<size_t>(Lane::rare) + 1> due_;
+  size_t due_count_ = 0;
   std::vector<Chunk> chunks_;
   std::vector<uint32_t> slots_;
   std::array<uint64_t, wheel_size / 64> occupied_{};

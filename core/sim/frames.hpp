@@ -19,10 +19,10 @@ constexpr uint8_t control_queue = 0;  // data of priority p uses queue p + 1
 // Switches touch only the first 32 bytes.
 struct alignas(64) Frame {
   FrameId next;  // in a queue or the free list; on arrival at a switch, the port it was routed to
-  PortId from;        // the port that sent it last
-  Node node;          // where it is, or is going next
-  PortId exit;        // the last switch's port on this leg
-  int32_t edge;       // that switch's number as an edge
+  PortId from;   // the port that sent it last
+  Node node;     // where it is, or is going next
+  PortId exit;   // the last switch's port on this leg
+  int32_t edge;  // that switch's number as an edge
   uint32_t selector;  // the header's hash, or what is left of a source route
   Node destination;
   uint16_t size;  // on the wire

@@ -120,7 +120,7 @@ void Nics::launch(Node host, PortId port, FrameId id, bool urgent) {
     link.busy_until = agenda_.now() + link.time_for(frame.size);
     frame.from = port;
     frame.node = host;
-    return agenda_.add(link.busy_until, Action::arrive, id);
+    return agenda_.add(link.busy_until, Action::reach_host, id);
   }
   router_.aim(frame, nics_[gateway].first_port + envelope.port);
   ports_.transmit(port, id);

@@ -34,7 +34,9 @@ class Nics {
   // Made on first use. Call `serve` after giving it work.
   Engine& engine(Node host);
   const Engine* engine_if_made(Node host) const { return nics_[host].engine.get(); }
-  Port plane_of(PortId port) const { return static_cast<Port>(port - nics_[ports_[port].owner].first_port); }
+  Port plane_of(PortId port) const {
+    return static_cast<Port>(port - nics_[ports_[port].owner].first_port);
+  }
   // Reports the engine's events, fills its free ports and sets its timer.
   void serve(Node host);
 

@@ -152,7 +152,8 @@ void Ports::enqueue(PortId port, FrameId id) {
 void Ports::wake_when_free(PortId port) {
   Link& link = links_[port];
   if (std::exchange(link.wake_up_set, true)) return;
-  agenda_.add(std::max(link.busy_until, agenda_.now()), Action::port_free, port);
+  agenda_.add(std::max(link.busy_until, agenda_.now()),
+              link.is_nic ? Action::nic_free : Action::port_free, port);
 }
 
 void Ports::send_next(PortId port) {
@@ -221,7 +222,8 @@ void Ports::transmit(PortId port, FrameId id) {
   link.bytes += frame.size;
   frame.from = port;
   frame.node = link.far_node;
-  agenda_.add(link.busy_until + link.delay, Action::arrive, id);
+  agenda_.add(link.busy_until + link.delay,
+              link.far_node < hosts_ ? Action::reach_host : Action::reach_switch, id);
 }
 
 void Ports::drop(PortId port, FrameId id) {

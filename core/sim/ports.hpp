@@ -83,7 +83,7 @@ class Ports {
   // Starts the frame on the wire.
   void transmit(PortId port, FrameId id);
   void drop(PortId port, FrameId id);
-  // Asks for Action::port_free when the wire is next free.
+  // Asks for a task when the wire is next free.
   void wake_when_free(PortId port);
   void send_next(PortId port);
   void set_paused(PortId port, uint8_t queue, bool paused);

@@ -1,5 +1,7 @@
 #include "sim/simulator.hpp"
 
+#include "sim/lookahead.hpp"
+
 namespace plait::sim {
 
 Simulator::Simulator(const Blueprint& blueprint)
@@ -38,95 +40,77 @@ bool Simulator::run(Time until, uint64_t max_tasks) {
       if (!stalled_) agenda.wait_until(until);
       return !stalled_;
     }
-    tasks +=
-        agenda.run_due([this](auto batch) { prepare(batch); }, [this](Task task) { perform(task); });
+    while (agenda.any_due()) tasks += run_batch();
   }
   return false;
 }
 
 // A large simulation waits for memory more than it computes. So a batch's state is fetched first,
-// one level of pointers in each pass, and the misses of a pass overlap.
-inline void Simulator::prepare(std::span<const Task> tasks) {
-  struct Visit {
-    const Engine* engine;
-    const Frame* frame;  // null if the port is free
-    Port plane;
-    const Connection* connection;
-    Duty duty;
-  };
-  std::array<Visit, Agenda::batch_size> storage;
-  size_t count = 0;
-  const auto add_visit = [&](Node host, const Frame* frame, Port plane) {
-    const Engine* engine = nics.engine_if_made(host);
-    if (!engine) return;
-    engine->prefetch();
-    storage[count++] = {engine, frame, plane, nullptr, Duty::send};
-  };
+// one level of pointers in each pass, and the switches' work fills the time that the hosts' takes
+// to arrive.
+size_t Simulator::run_batch() {
+  Batch free_ports, free_nics, at_switches, at_hosts, rare;
+  agenda.take(Lane::reach_host, at_hosts);
+  for (const Task task : at_hosts) prefetch_object(&frames[task.subject]);
+  agenda.take(Lane::reach_switch, at_switches);
+  for (const Task task : at_switches) prefetch(&frames[task.subject]);
+  agenda.take(Lane::nic_free, free_nics);
+  for (const Task task : free_nics) prefetch(&ports[task.subject]);
+  agenda.take(Lane::port_free, free_ports);
+  for (const Task task : free_ports) ports.prefetch(task.subject);
+  agenda.take(Lane::rare, rare);
+  for (const Task task : rare) perform_rare(task);
 
-  for (const Task task : tasks) {
-    if (task.action == Action::arrive) prefetch(&frames[task.subject]);
-    if (task.action == Action::port_free) ports.prefetch(task.subject);
+  Lookahead hosts;
+  for (const Task task : at_hosts) hosts.expect_arrival(nics, frames[task.subject]);
+  for (const Task task : free_nics) {
+    hosts.expect_pull(nics, ports[task.subject].owner, nics.plane_of(task.subject));
   }
-  for (const Task task : tasks) {
-    if (task.action == Action::arrive) {
-      Frame& frame = frames[task.subject];
-      if (frame.node < nics.size()) {
-        prefetch_object(&frame);
-        add_visit(frame.node, &frame, frame.packet.envelope.port);
-      } else if (!router.is_adaptive() && (frame.next = router.choose(frame)) != none) {
-        ports.prefetch(frame.next);
-      }
-    } else if (task.action == Action::port_free) {
-      const Link& link = ports[task.subject];
-      link.is_nic ? add_visit(link.owner, nullptr, nics.plane_of(task.subject))
-                  : ports.prefetch_head(task.subject);
-    }
+  for (const Task task : free_ports) ports.prefetch_head(task.subject);
+  for (const Task task : at_switches) {
+    if (router.is_adaptive()) break;
+    Frame& frame = frames[task.subject];
+    if ((frame.next = router.choose(frame)) != none) ports.prefetch(frame.next);
   }
 
-  const std::span visits(storage.data(), count);
-  for (Visit& visit : visits) {
-    visit.connection = visit.engine->likely_sender();
-    if (visit.frame) {
-      const wire::mrc::Header& header = visit.frame->packet.header;
-      const bool request = std::holds_alternative<wire::mrc::Write>(header.body);
-      visit.duty = request ? Duty::take_request : Duty::take_feedback;
-      visit.connection = visit.engine->recent(header.bth.qp);
-    }
-    // A connection keeps its receiving half first.
-    prefetch(visit.connection, (visit.duty == Duty::take_request ? 5 : 10) * cache_line);
-    visit.engine->prefetch_port(visit.plane);
+  hosts.fetch_connections();
+  for (const Task task : free_ports) {
+    ports[task.subject].wake_up_set = false;
+    ports.send_next(agenda.begin(task));
   }
-  for (const Visit& visit : visits) {
-    if (visit.connection) visit.connection->prefetch(visit.duty);
-    visit.engine->prefetch_queues(visit.plane);
+  hosts.fetch_their_state();
+  for (const Task task : at_switches) reach_switch(agenda.begin(task));
+  for (const Task task : free_nics) {
+    Link& link = ports[agenda.begin(task)];
+    link.wake_up_set = false;
+    nics.serve(link.owner);
   }
+  for (const Task task : at_hosts) reach_host(agenda.begin(task));
+  return free_ports.size + free_nics.size + at_switches.size + at_hosts.size + rare.size;
 }
 
-inline void Simulator::perform(Task task) {
-  switch (task.action) {
-    case Action::arrive:
-      return on_arrival(task.subject);
-    case Action::port_free: {
-      Link& link = ports[task.subject];
-      link.wake_up_set = false;
-      return link.is_nic ? nics.serve(link.owner) : ports.send_next(task.subject);
-    }
-    case Action::pause:
-    case Action::resume:
-      return ports.set_paused(task.subject, task.queue, task.action == Action::pause);
-    case Action::timer:
-      return nics.on_timer(task.subject);
-    case Action::start_flow:
-      return flows->start(task.subject);
-  }
-}
-
-inline void Simulator::on_arrival(FrameId id) {
+inline void Simulator::reach_switch(FrameId id) {
   Frame& frame = frames[id];
   if (losses.loses(frame)) return ports.drop(frame.from, id);
-  if (frame.node < nics.size()) return nics.on_arrival(id);
   const PortId port = router.is_adaptive() ? router.choose(frame) : frame.next;
   port == none ? ports.drop(frame.from, id) : ports.offer(port, id);
+}
+
+inline void Simulator::reach_host(FrameId id) {
+  const Frame& frame = frames[id];
+  losses.loses(frame) ? ports.drop(frame.from, id) : nics.on_arrival(id);
+}
+
+void Simulator::perform_rare(Task task) {
+  const uint32_t subject = agenda.begin(task);
+  switch (task.action) {
+    case Action::timer:
+      return nics.on_timer(subject);
+    case Action::start_flow:
+      return flows->start(subject);
+    default:
+      return ports.set_paused(subject, task.queue, task.action == Action::pause);
+  }
 }
 
 }  // namespace plait::sim

@@ -35,9 +35,10 @@ class Simulator {
   bool busy() const { return !stalled_ && (!flows || flows->busy()); }
 
  private:
-  void prepare(std::span<const Task> tasks);
-  void perform(Task task);
-  void on_arrival(FrameId id);
+  size_t run_batch();
+  void reach_switch(FrameId id);
+  void reach_host(FrameId id);
+  void perform_rare(Task task);
 
   Random seeds_;
   bool stalled_ = false;

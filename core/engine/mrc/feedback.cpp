@@ -147,6 +147,12 @@ void Requester::learn_reordering(Port port, Time sent) {
 
 void Requester::detect_loss(Time now, const hdr::Sack& sack, Sequence cack, bool fresh,
                             Transmission trigger) {
+  // Unless it was resent, no packet is older than the oldest, and that may be too young to judge.
+  if (board_.in_flight() == 0) return;
+  if (const Record& oldest = board_[board_.oldest()];
+      !oldest.resent && now - oldest.latest.time <= qp_.settings.reorder_margin) {
+    return;
+  }
   // A SACK that was overtaken by another says nothing about what the other reported.
   const auto missing = [&](Sequence psn) {
     if (!board_.holds(psn) || board_[psn].state != State::in_flight) return;

@@ -1,0 +1,64 @@
+// Fetches the engine state that a batch of tasks will use. It changes no result.
+#pragma once
+
+#include "sim/nics.hpp"
+
+namespace plait::sim {
+
+// No engine may run between the first call and the last.
+class Lookahead {
+ public:
+  void expect_arrival(const Nics& nics, const Frame& frame) {
+    const wire::mrc::Header& header = frame.packet.header;
+    const bool request = std::holds_alternative<wire::mrc::Write>(header.body);
+    add({nics.engine_if_made(frame.node), nullptr, header.bth.qp, frame.packet.envelope.port,
+         request ? Duty::take_request : Duty::take_feedback});
+  }
+
+  void expect_pull(const Nics& nics, Node host, Port plane) {
+    add({nics.engine_if_made(host), nullptr, 0, plane, Duty::send});
+  }
+
+  void fetch_connections() {
+    for (Visit& visit : std::span(visits_, count_)) {
+      const Engine& engine = *visit.engine;
+      visit.connection =
+          visit.duty == Duty::send ? engine.likely_sender() : engine.recent(visit.qp);
+      engine.prefetch_port(visit.plane);
+      if (!visit.connection) continue;
+      // A connection keeps its receiving half first.
+      prefetch(visit.connection, receiving_half);
+      if (visit.duty == Duty::take_request) continue;
+      prefetch(reinterpret_cast<const char*>(visit.connection) + receiving_half, sending_half);
+    }
+  }
+
+  void fetch_their_state() const {
+    for (const Visit& visit : std::span(visits_, count_)) {
+      if (visit.connection) visit.connection->prefetch(visit.duty);
+      visit.engine->prefetch_queues(visit.plane);
+    }
+  }
+
+ private:
+  static constexpr size_t receiving_half = 5 * cache_line, sending_half = 5 * cache_line;
+
+  struct Visit {
+    const Engine* engine;
+    const Connection* connection;
+    uint32_t qp;
+    Port plane;
+    Duty duty;
+  };
+
+  void add(const Visit& visit) {
+    if (!visit.engine) return;
+    visit.engine->prefetch();
+    visits_[count_++] = visit;
+  }
+
+  Visit visits_[2 * Batch::capacity];
+  size_t count_ = 0;
+};
+
+}  // namespace plait::sim
