@@ -44,7 +44,7 @@ void bind_settings(nb::module_& module) {
         .FIELD(base_rtt).FIELD(target_delay).FIELD(quick_adapt_delay).FIELD(near_zero_delay)
         .FIELD(link_rate).FIELD(max_window_bdps).FIELD(alpha).FIELD(fair_increase).FIELD(eta)
         .FIELD(fast_increase).FIELD(gamma).FIELD(max_decrease).FIELD(delay_weight)
-        .FIELD(adjust_packets).FIELD(quick_adapt_gate);
+        .FIELD(adjust_packets).FIELD(quick_adapt_gate).FIELD(needs_whole_packet);
   }
   {
     using Struct = mrc::Settings;

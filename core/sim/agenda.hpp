@@ -77,11 +77,10 @@ class Agenda {
   // Moves to the next nanosecond that has tasks. False if none has, up to `limit`.
   bool advance(Time limit) {
     if (any_due()) return true;
-    const Time next = std::min(next_on_wheel(), far_.empty() ? never : far_.top().nanos);
+    const Time next = std::min(next_on_wheel(nanos_), far_.empty() ? never : far_.top().nanos);
     if (next > limit || next == never) return false;
     nanos_ = next;
     take_slot(next % wheel_size);
-    for (const Time ahead : {1, 2}) prefetch_object(&chunks_[slots_[(next + ahead) % wheel_size]]);
     for (; !far_.empty() && far_.top().nanos == next; far_.pop()) make_due(far_.top().task);
     // Ports that become free do not compete with each other.
     for (const Lane lane : {Lane::reach_switch, Lane::reach_host, Lane::rare}) {
@@ -106,6 +105,18 @@ class Agenda {
     for (size_t i = 0; i < batch.size; ++i) batch.tasks[i] = due[due.size() - 1 - i];
     due.resize(due.size() - batch.size);
     due_count_ -= batch.size;
+  }
+
+  // Shows some of the tasks that come after this nanosecond's, so that they can be fetched early.
+  template <class Visit>
+  void preview(Visit visit) const {
+    const Time next = next_on_wheel(nanos_);
+    if (next == never) return;
+    const Chunk* chunk = &chunks_[slots_[next % wheel_size]];
+    for (int chunks = 0; chunks < 3 && chunk->count; ++chunks, chunk = &chunks_[chunk->next]) {
+      for (uint32_t i = 0; i < chunk->count; ++i) visit(chunk->tasks[i]);
+    }
+    prefetch_object(&chunks_[slots_[next_on_wheel(next) % wheel_size]]);
   }
 
   bool any_due() const { return due_count_ > 0; }
@@ -161,9 +172,9 @@ class Agenda {
     }
   }
 
-  Time next_on_wheel() const {
+  Time next_on_wheel(Time after) const {
     if (chunks_in_use_ == 0) return never;
-    for (Time nanos = nanos_ + 1;; nanos = (nanos | 63) + 1) {
+    for (Time nanos = after + 1;; nanos = (nanos | 63) + 1) {
       const uint64_t ahead = occupied_[nanos % wheel_size / 64] >> nanos % 64;
       if (ahead) return nanos + std::countr_zero(ahead);
     }

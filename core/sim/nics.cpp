@@ -122,7 +122,7 @@ void Nics::launch(Node host, PortId port, FrameId id, bool urgent) {
     frame.node = host;
     return agenda_.add(link.busy_until, Action::reach_host, id);
   }
-  router_.aim(frame, nics_[gateway].first_port + envelope.port);
+  router_.aim(frame, port_of(gateway, envelope.port));
   ports_.transmit(port, id);
 }
 

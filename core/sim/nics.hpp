@@ -34,6 +34,7 @@ class Nics {
   // Made on first use. Call `serve` after giving it work.
   Engine& engine(Node host);
   const Engine* engine_if_made(Node host) const { return nics_[host].engine.get(); }
+  PortId port_of(Node host, Port plane) const { return nics_[host].first_port + plane; }
   Port plane_of(PortId port) const {
     return static_cast<Port>(port - nics_[ports_[port].owner].first_port);
   }

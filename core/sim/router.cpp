@@ -20,6 +20,10 @@ void Router::set_tables(const RouteArrays& arrays) {
     switches_[node] = {arrays.row[node] - arrays.first_edge[node], arrays.edge[node],
                        arrays.first_edge[node], arrays.end_edge[node], arrays.tier[node]};
   }
+  exits_.clear();
+  for (PortId port = 0; port < ports_.size() && arrays.tier[ports_[port].owner] == 0; ++port) {
+    exits_.push_back({ports_[port].peer, arrays.edge[ports_[port].far_node]});
+  }
   entries_.assign(arrays.entries.begin(), arrays.entries.end());
   group_start_.assign(arrays.group_start.begin(), arrays.group_start.end());
   group_ports_.assign(arrays.group_ports.begin(), arrays.group_ports.end());
@@ -28,12 +32,6 @@ void Router::set_tables(const RouteArrays& arrays) {
 // Each queue pair has EVs of its own, picked without regard to any other's.
 uint32_t Router::selector(uint64_t flow, uint16_t source_port) const {
   return (mix(flow ^ salt_) >> 2) + source_port * path_stride;
-}
-
-void Router::aim(Frame& frame, PortId host_port) const {
-  const Link& link = ports_[host_port];
-  frame.exit = link.peer;
-  frame.edge = switches_[link.far_node].edge;
 }
 
 uint32_t Router::hash(const Frame& frame) const {

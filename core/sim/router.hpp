@@ -32,7 +32,10 @@ class Router {
   // The selector that a packet starts with. `flow` stands for its addresses and queue pair.
   uint32_t selector(uint64_t flow, uint16_t source_port) const;
   // Sends the frame towards the host that owns `host_port`.
-  void aim(Frame& frame, PortId host_port) const;
+  void aim(Frame& frame, PortId host_port) const {
+    frame.exit = exits_[host_port].port;
+    frame.edge = exits_[host_port].edge;
+  }
   // Whether the choice depends on the queues, so that it cannot be made ahead of time.
   bool is_adaptive() const { return routing_ == Routing::adaptive || routing_ == Routing::flowlet; }
   // `none` if the switch has no route.
@@ -43,6 +46,10 @@ class Router {
     int64_t row;
     int32_t edge, first_edge, end_edge;
     int8_t tier;
+  };
+  struct Exit {
+    PortId port;
+    int32_t edge;
   };
   struct Flowlet {
     Picos last_seen = 0;
@@ -61,6 +68,7 @@ class Router {
   Random random_;
   const uint64_t salt_;
   std::vector<Switch> switches_;  // by node
+  std::vector<Exit> exits_;  // by host port
   std::vector<int32_t> entries_, group_start_, group_ports_;
   std::unordered_map<Node, std::vector<Flowlet>> flowlets_;
 };

@@ -40,6 +40,13 @@ bool Simulator::run(Time until, uint64_t max_tasks) {
       if (!stalled_) agenda.wait_until(until);
       return !stalled_;
     }
+    agenda.preview([this](Task task) {
+      // Without branches: the actions come in no order.
+      const bool frame = task.action == Action::reach_switch || task.action == Action::reach_host;
+      const bool port = task.action < Action::reach_switch;
+      const void* places[] = {&ports[port * task.subject], &frames[frame * task.subject]};
+      prefetch(places[frame]);
+    });
     while (agenda.any_due()) tasks += run_batch();
   }
   return false;
@@ -62,7 +69,11 @@ size_t Simulator::run_batch() {
   for (const Task task : rare) perform_rare(task);
 
   Lookahead hosts;
-  for (const Task task : at_hosts) hosts.expect_arrival(nics, frames[task.subject]);
+  for (const Task task : at_hosts) {
+    const Frame& frame = frames[task.subject];
+    hosts.expect_arrival(nics, frame);
+    prefetch(&ports[nics.port_of(frame.node, frame.packet.envelope.port)]);
+  }
   for (const Task task : free_nics) {
     hosts.expect_pull(nics, ports[task.subject].owner, nics.plane_of(task.subject));
   }

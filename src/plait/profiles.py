@@ -21,6 +21,7 @@ class _Nscc:
     bits_per_second: float
     trimming: bool
     adapt_on_delay: bool
+    needs_whole_packet: bool = False
 
     def settings(self) -> _core.NsccSettings:
         link_rate = self.bits_per_second / 8 / SECOND
@@ -43,6 +44,7 @@ class _Nscc:
         nscc.adjust_packets = 8
         nscc.quick_adapt_delay = 4 * target if self.adapt_on_delay else _core.NEVER
         nscc.quick_adapt_gate = 3
+        nscc.needs_whole_packet = self.needs_whole_packet
         # The standard leaves these two open; the values are htsim's.
         nscc.near_zero_delay = MICROSECOND
         nscc.delay_weight = 0.0125
@@ -187,7 +189,7 @@ def htsim_profile(**arguments: Any) -> Profile:
         profile,
         name="htsim",
         _policy=replace(profile._policy, reuse_clear_paths=True),
-        _nscc=replace(profile._nscc, adapt_on_delay=True),
+        _nscc=replace(profile._nscc, adapt_on_delay=True, needs_whole_packet=True),
     )
 
 

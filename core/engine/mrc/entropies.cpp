@@ -24,7 +24,7 @@ std::optional<uint16_t> Entropies::pick(Random& random) {
   if (const auto index = std::exchange(reusable_, {}); index && state(*index) == State::good) {
     return index;
   }
-  if (!values_) return step(random);
+  if (!touched_) return step(random);
   std::optional<uint16_t> forgiven;  // at most one for each pick
   for (unsigned tries = 0; tries < 2u * count_; ++tries) {
     const uint16_t index = step(random);
@@ -53,6 +53,7 @@ std::optional<uint16_t> Entropies::next_bad() {
 
 Entropies::Value& Entropies::value(uint16_t index) {
   if (!values_) values_ = std::make_unique<Value[]>(count_);
+  touched_ |= uint64_t{1} << index % 64;
   return values_[index];
 }
 
@@ -61,6 +62,10 @@ void Entropies::set(uint16_t index, State to) {
   bad_ += (to == State::assumed_bad) - (from == State::assumed_bad);
   denied_ += (to == State::denied) - (from == State::denied);
   value(index) = {to, 0};
+  for (unsigned alike = index % 64; alike < count_; alike += 64) {
+    if (values_[alike].state != State::good || values_[alike].losses) return;
+  }
+  touched_ &= ~(uint64_t{1} << index % 64);
 }
 
 void Entropies::skip(uint16_t index) {
@@ -103,6 +108,7 @@ void Entropies::release_if_healthy() {
     if (state(index) != State::good) return;
   }
   values_.reset();
+  touched_ = 0;
 }
 
 }  // namespace plait::engine::mrc

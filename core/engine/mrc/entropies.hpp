@@ -27,7 +27,7 @@ class Entropies {
   void retire(uint16_t index);
   void count_loss(uint16_t index, uint8_t losses_to_retire);
   void count_delivery(uint16_t index) {
-    if (values_) values_[index].losses = 0;
+    if (is_touched(index)) values_[index].losses = 0;
   }
   // A probe was answered. True if that brought the EV back.
   bool revive(uint16_t index);
@@ -44,7 +44,8 @@ class Entropies {
     uint8_t losses;  // since its last delivery
   };
 
-  State state(uint16_t index) const { return values_ ? values_[index].state : State::good; }
+  bool is_touched(uint16_t index) const { return touched_ >> index % 64 & 1; }
+  State state(uint16_t index) const { return is_touched(index) ? values_[index].state : State::good; }
   Value& value(uint16_t index);
   void set(uint16_t index, State state);
   uint16_t step(Random& random);
@@ -52,6 +53,7 @@ class Entropies {
   std::optional<uint16_t> next_to_probe(Wanted wanted);
 
   std::unique_ptr<Value[]> values_;  // null while all are good
+  uint64_t touched_ = 0;  // bit i is clear if every value i + 64 k is good and has lost nothing
   uint16_t count_;
   uint16_t bad_ = 0, denied_ = 0;
   uint16_t position_ = 0, stride_ = 0, left_in_pass_ = 0;

@@ -21,6 +21,7 @@ struct NsccSettings {  // UET 1.0.1 §3.6.13; sizes are nominal bytes
   double delay_weight = 0;
   uint32_t adjust_packets = 0;
   uint32_t quick_adapt_gate = 0;
+  bool needs_whole_packet = false;  // of room in the window, as in UET; for MRC any room will do
 };
 
 struct Settings {
