@@ -48,5 +48,6 @@ void bind_host(nb::module_& module);
 void bind_manual_driver(nb::module_& module);
 void bind_udp_driver(nb::module_& module);
 void bind_simulator(nb::module_& module);
+void bind_sim_driver(nb::module_& module);
 
 }  // namespace plait::bind

@@ -5,6 +5,7 @@
 
 #include <map>
 
+#include "bind/datagram.hpp"
 #include "bind/fields.hpp"
 #include "bind/host.hpp"
 #include "engine/datagram.hpp"
@@ -18,16 +19,6 @@ using namespace nb::literals;
 namespace {
 
 constexpr uint16_t roce_port = 4791;
-
-struct Datagram {
-  Node source = 0, destination = 0;
-  Port port = 0;
-  uint16_t source_port = 0;
-  TrafficClass traffic_class = TrafficClass::no_trim;
-  bool congested = false;
-  uint16_t untrimmed_length = 0;
-  nb::bytes data{"", 0};
-};
 
 class ManualDriver final : public Host {
   std::unique_ptr<Engine> owned_;
@@ -81,12 +72,7 @@ class ManualDriver final : public Host {
 
   std::optional<Packet> decode(const Datagram& datagram) {
     Packet packet;
-    packet.envelope = {.node = datagram.source,
-                       .entropy = uint32_t{datagram.source_port} << 16,
-                       .port = datagram.port,
-                       .traffic_class = datagram.traffic_class,
-                       .congested = datagram.congested,
-                       .untrimmed_length = datagram.untrimmed_length};
+    packet.envelope = datagram.envelope();
     if (!unseal(view(datagram.data), flow(datagram), 0, packet, engine.drops()))
       return std::nullopt;
     return packet;

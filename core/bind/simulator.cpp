@@ -126,7 +126,8 @@ void bind_settings(nb::module_& module) {
   {
     using Struct = NicSettings;
     record<Struct>(module, "NicSettings")
-        .FIELD(planes).FIELD(framing).FIELD(fixed_header).FIELD(rails).FIELD(full).FIELD(engines);
+        .FIELD(planes).FIELD(framing).FIELD(fixed_header).FIELD(rails).FIELD(full).FIELD(engines)
+        .FIELD(burst);
   }
 }
 // clang-format on
@@ -149,6 +150,7 @@ void bind_simulator(nb::module_& module) {
           "ports"_a, "kind"_a, "nth"_a)
       .def("run", &Simulator::run, "until"_a, "max_tasks"_a,
            nb::call_guard<nb::gil_scoped_release>())
+      .def("take_reporting", [](Simulator& self) { return std::exchange(self.reporting, {}); })
       .def("abandon_flows", [](Simulator& self) { self.flows.value().abandon(); })
       .def("blocked_by", [](Simulator& self) { return self.ports.blocked_by(); })
       .def_prop_ro("busy", &Simulator::busy)

@@ -28,7 +28,8 @@ enum class Action : uint8_t {
   pause,
   resume,
   timer,
-  start_flow
+  start_flow,
+  injected
 };
 
 // Tasks of the four common actions run in lanes of their own, where branches are predictable.

@@ -56,7 +56,7 @@ Engine& Nics::engine(Node host) {
 
 void Nics::serve(Node host) {
   Nic& nic = nics_[host];
-  if (!nic.engine) return;
+  if (!nic.engine || nic.paused) return;
   Engine& engine = *nic.engine;
   if (!engine.events().empty()) listener_(host);
 
@@ -77,6 +77,7 @@ void Nics::fill(Node host, Nic& nic, Port plane) {
   const Link& link = ports_[port];
   if (link.wake_up_set) return;
   if (link.busy_until > agenda_.now()) return ports_.wake_when_free(port);
+  if (settings_.burst > 1) return fill_burst(host, nic, plane);
 
   Engine& engine = *nic.engine;
   const FrameId id = frames_.allocate();
@@ -141,9 +142,16 @@ void Nics::on_arrival(FrameId id) {
         wire::udp_header_size + wire::mrc::datagram_size(packet.header, packet.payload.size));
     packet.payload = {};
   }
+  if (!settings_.full || !intercept(id)) deliver(id);
+}
+
+void Nics::deliver(FrameId id) {
+  Frame& frame = frames_[id];
+  const Node host = frame.node;
+  Packet& packet = frame.packet;
   Engine& receiver = engine(host);
   if (!settings_.full || decode(id, receiver)) {
-    delivered_[envelope.port] += packet.payload.size;
+    delivered_[packet.envelope.port] += packet.payload.size;
     receiver.receive(now(), packet);
   }
   frames_.release(id);
@@ -170,16 +178,20 @@ void Nics::encode(FrameId id) {
 // Only the envelope and the bytes reach the engine; the sender's structs are overwritten.
 bool Nics::decode(FrameId id, Engine& engine) {
   Frame& frame = frames_[id];
-  wire::Bytes bytes = frames_.bytes(id);
-  if (frame.trimmed) bytes = bytes.first(std::min(bytes.size(), wire::max_header_size));
   frame.packet.header = {};
-  return unseal(bytes, flow_of(frame), 0, frame.packet, engine.drops());
+  return unseal(datagram(id), flow_of(frame), 0, frame.packet, engine.drops());
+}
+
+wire::Bytes Nics::datagram(FrameId id) {
+  const wire::Bytes bytes = frames_.bytes(id);
+  return frames_[id].trimmed ? bytes.first(std::min(bytes.size(), wire::max_header_size)) : bytes;
 }
 
 void Nics::on_timer(Node host) {
   Nic& nic = nics_[host];
   if (nic.timer != now()) return;  // an earlier one has replaced it
   nic.timer = never;
+  if (nic.paused) resume(host);
   nic.engine->expire(now());
   serve(host);
 }

@@ -15,6 +15,7 @@ struct NicSettings {
   uint16_t fixed_header = 0;  // if not 0, every packet is this and its data instead
   uint32_t rails = 0;         // hosts in a server, if the fabric is rail-only
   bool full = false;          // carry real bytes
+  uint8_t burst = 1;          // the most packets to pull at once
   std::vector<AnySettings> engines;
 };
 
@@ -46,6 +47,22 @@ class Nics {
   void on_carrier(PortId port);
   // Of payload, for each plane.
   const std::vector<uint64_t>& delivered_bytes() const { return delivered_; }
+  Time now() const { return std::max<Time>(0, agenda_.nanos()); }
+
+  // In full mode a program may claim a host and drive its engine (guests.cpp).
+
+  // Takes every datagram that arrives, and may `inject` any in its place.
+  using Tap = std::function<void(const Envelope&, wire::Bytes)>;
+
+  void claim(Node host);
+  // Destroys the engine, so that it lets go of the program's memory.
+  void release(Node host);
+  void set_tap(Node host, Tap tap) { guests_.at(host).tap = std::move(tap); }
+  void inject(Node host, Time delay, const Envelope& envelope, wire::Bytes bytes);
+  void on_injected(FrameId id);
+  void pause(Node host, Time duration);
+  // Sent and received.
+  std::pair<uint64_t, uint64_t> packets(Node host, Port plane) const;
 
  private:
   struct Nic {
@@ -54,6 +71,13 @@ class Nics {
     PortId first_port = 0;
     uint16_t settings = 0;
     Port next_plane = 0;
+    bool paused = false;  // until its timer
+  };
+
+  struct Guest {
+    Tap tap;
+    std::vector<FrameId> held;  // that came while it was paused
+    std::array<uint64_t, max_ports> received{};
   };
 
   void fill(Node host, Nic& nic, Port plane);
@@ -61,8 +85,13 @@ class Nics {
   void cross_rails(FrameId id);
   void encode(FrameId id);
   bool decode(FrameId id, Engine& engine);
+  wire::Bytes datagram(FrameId id);
+  void deliver(FrameId id);
+  bool intercept(FrameId id);
+  bool hold(FrameId id);
+  void resume(Node host);
+  void fill_burst(Node host, Nic& nic, Port plane);
   PortId scale_up_port(Node host) const { return nics_[host].first_port + settings_.planes; }
-  Time now() const { return std::max<Time>(0, agenda_.nanos()); }
 
   const NicSettings settings_;
   Agenda& agenda_;
@@ -74,6 +103,8 @@ class Nics {
   std::vector<Nic> nics_;
   std::vector<uint64_t> delivered_;
   Listener listener_;
+  std::unordered_map<Node, Guest> guests_;
+  std::vector<Packet> burst_;
 };
 
 }  // namespace plait::sim

@@ -217,7 +217,7 @@ void Ports::mark(PortId port, const Queue& source, Frame& frame) {
 void Ports::transmit(PortId port, FrameId id) {
   Link& link = links_[port];
   Frame& frame = frames_[id];
-  link.busy_until = agenda_.now() + link.time_for(frame.size);
+  link.busy_until = std::max(link.busy_until, agenda_.now()) + link.time_for(frame.size);
   ++link.packets;
   link.bytes += frame.size;
   frame.from = port;

@@ -80,7 +80,7 @@ class Ports {
 
   // Sends, queues, trims or drops a frame that a switch has routed to this port.
   void offer(PortId port, FrameId id);
-  // Starts the frame on the wire.
+  // Starts the frame on the wire, behind any that is there.
   void transmit(PortId port, FrameId id);
   void drop(PortId port, FrameId id);
   // Asks for a task when the wire is next free.

@@ -14,7 +14,8 @@ Simulator::Simulator(const Blueprint& blueprint)
       nics(blueprint.nics, blueprint.first_port, blueprint.engine_of, agenda, frames, ports, router,
            seeds_.next()) {
   nics.listen([this](Node host) {
-    if (flows) flows->on_events(host);
+    if (flows) return flows->on_events(host);
+    if (reporting.empty() || reporting.back() != host) reporting.push_back(host);
   });
 }
 
@@ -34,7 +35,7 @@ void Simulator::set_link(PortId port, float loss, double picos_per_byte, bool ha
 
 bool Simulator::run(Time until, uint64_t max_tasks) {
   stalled_ = false;
-  for (uint64_t tasks = 0; tasks < max_tasks && busy();) {
+  for (uint64_t tasks = 0; tasks < max_tasks && busy() && reporting.empty();) {
     if (!agenda.advance(until)) {
       stalled_ = until == never;
       if (!stalled_) agenda.wait_until(until);
@@ -115,6 +116,8 @@ inline void Simulator::reach_host(FrameId id) {
 void Simulator::perform_rare(Task task) {
   const uint32_t subject = agenda.begin(task);
   switch (task.action) {
+    case Action::injected:
+      return nics.on_injected(task.subject);
     case Action::timer:
       return nics.on_timer(subject);
     case Action::start_flow:

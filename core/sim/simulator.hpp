@@ -29,7 +29,8 @@ class Simulator {
   void set_link(PortId port, float loss, double picos_per_byte, bool has_carrier);
 
   // Runs up to and including nanosecond `until`. Returns early, and false, when the flows have
-  // ended, when nothing is left to happen, or after about `max_tasks` tasks.
+  // ended, when nothing is left to happen, when a host is `reporting`, or after about `max_tasks`
+  // tasks.
   bool run(Time until, uint64_t max_tasks);
   // Whether running on would achieve anything.
   bool busy() const { return !stalled_ && (!flows || flows->busy()); }
@@ -51,6 +52,7 @@ class Simulator {
   Losses losses;
   Nics nics;
   std::optional<Flows> flows;
+  std::vector<Node> reporting;  // without flows: hosts whose engines have events
 };
 
 }  // namespace plait::sim

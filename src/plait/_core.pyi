@@ -934,6 +934,12 @@ class NicSettings:
     @engines.setter
     def engines(self, arg: Sequence[MrcSettings | RoceSettings], /) -> None: ...
 
+    @property
+    def burst(self) -> int: ...
+
+    @burst.setter
+    def burst(self, arg: int, /) -> None: ...
+
 class Simulator:
     def __init__(self, arrays: object, switches: SwitchSettings, nics: NicSettings, routing: Routing, flowlet_gap: int, seed: int) -> None: ...
 
@@ -946,6 +952,8 @@ class Simulator:
     def lose_one(self, ports: Annotated[NDArray[numpy.int32], dict(shape=(None,), order='C', device='cpu', writable=False)], kind: PacketKind, nth: int) -> None: ...
 
     def run(self, until: int, max_tasks: int) -> bool: ...
+
+    def take_reporting(self) -> list[int]: ...
 
     def abandon_flows(self) -> None: ...
 
@@ -989,6 +997,26 @@ class Simulator:
     def retransmits(self) -> Annotated[NDArray[numpy.int64], dict(shape=(None,))]: ...
 
     def statuses(self) -> Annotated[NDArray[numpy.int64], dict(shape=(None,))]: ...
+
+class SimDriver(Host):
+    def __init__(self, simulator: Simulator, host: int) -> None: ...
+
+    @property
+    def deadline(self) -> int: ...
+
+    def set_tap(self, tap: object | None) -> None:
+        """
+        `tap` takes each datagram that arrives, and returns (delay, datagram) for each copy that
+        the engine should get. What it raises comes out of `drain`.
+        """
+
+    def pause(self, duration: int) -> None:
+        """The host neither reads, sends nor keeps time for so many nanoseconds."""
+
+    def packets(self, port: int) -> tuple[int, int]:
+        """Sent and received."""
+
+    def report_backlog(self, size: int) -> None: ...
 
 class Attachment:
     def __init__(self, address: bytes, port: int, first_source_port: int, source_ports: int) -> None: ...
