@@ -38,8 +38,6 @@ struct alignas(64) Frame {
 // Frames never move, and the most recently freed is reused first, while it is still in the cache.
 class Frames {
  public:
-  Frames() { release(allocate()); }  // so that frame 0 can always be named
-
   Frame& operator[](FrameId id) { return blocks_[id >> block_bits][id % block_size]; }
 
   FrameId allocate() {

@@ -8,6 +8,8 @@ namespace plait::sim {
 // No engine may run between the first call and the last.
 class Lookahead {
  public:
+  static constexpr size_t batch_size = 24;  // of arrivals, and of pulls
+
   void expect_arrival(const Nics& nics, const Frame& frame) {
     const wire::mrc::Header& header = frame.packet.header;
     const bool request = std::holds_alternative<wire::mrc::Write>(header.body);
@@ -57,7 +59,7 @@ class Lookahead {
     visits_[count_++] = visit;
   }
 
-  Visit visits_[2 * Batch::capacity];
+  Visit visits_[2 * batch_size];
   size_t count_ = 0;
 };
 

@@ -16,22 +16,26 @@ class Losses {
   Losses(size_t ports, uint64_t seed) : port_count_(ports), random_(seed) {}
 
   void set_share(PortId port, float share) {
+    any_ = true;
     shares_.resize(port_count_);
     shares_[port] = share;
   }
 
   // Loses the n-th packet of this kind that any of these ports sends from now on.
   void lose_one(std::span<const int32_t> ports, PacketKind kind, uint64_t nth) {
+    any_ = true;
     chosen_.push_back({{ports.begin(), ports.end()}, kind, nth});
     std::ranges::sort(chosen_.back().ports);
   }
 
-  bool loses(const Frame& frame) {
+  bool loses(const Frame& frame) { return any_ && decide(frame); }
+
+ private:
+  bool decide(const Frame& frame) {
     if (!chosen_.empty() && is_chosen(frame)) return true;
     return !shares_.empty() && shares_[frame.from] > 0 && random_.chance(shares_[frame.from]);
   }
 
- private:
   struct Chosen {
     std::vector<PortId> ports;
     PacketKind kind;
@@ -66,6 +70,7 @@ class Losses {
     return std::erase_if(chosen_, [](const Chosen& chosen) { return chosen.left == 0; }) > 0;
   }
 
+  bool any_ = false;
   size_t port_count_;
   Random random_;
   std::vector<float> shares_;  // empty until a link is lossy

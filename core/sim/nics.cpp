@@ -63,8 +63,8 @@ void Nics::serve(Node host) {
   // Start after the plane that sent last, so that lone packets take the planes in turn.
   const PortSet wanted = engine.control_ports() | engine.data_ports();
   const PortSet earlier = wanted & first_ports(nic.next_plane);
-  for (PortSet left : {wanted & ~earlier, earlier}) {
-    for (; left; left &= left - 1) fill(host, nic, static_cast<Port>(std::countr_zero(left)));
+  for (PortSet left = (wanted & ~earlier) | earlier << max_ports; left; left &= left - 1) {
+    fill(host, nic, static_cast<Port>(std::countr_zero(left) % max_ports));
   }
   if (const Time deadline = engine.deadline(); deadline < nic.timer) {
     nic.timer = std::max(deadline, now());
@@ -124,7 +124,7 @@ void Nics::launch(Node host, PortId port, FrameId id, bool urgent) {
     return agenda_.add(link.busy_until, Action::reach_host, id);
   }
   router_.aim(frame, port_of(gateway, envelope.port));
-  ports_.transmit(port, id);
+  ports_.transmit(port, id, frame);
 }
 
 void Nics::on_arrival(FrameId id) {
@@ -149,7 +149,7 @@ void Nics::deliver(FrameId id) {
   Frame& frame = frames_[id];
   const Node host = frame.node;
   Packet& packet = frame.packet;
-  Engine& receiver = engine(host);
+  Engine& receiver = nics_[host].engine ? *nics_[host].engine : engine(host);
   if (!settings_.full || decode(id, receiver)) {
     delivered_[packet.envelope.port] += packet.payload.size;
     receiver.receive(now(), packet);
@@ -162,7 +162,7 @@ void Nics::cross_rails(FrameId id) {
   Frame& frame = frames_[id];
   if (!settings_.rails) return ports_.drop(frame.from, id);  // hosts do not forward
   router_.aim(frame, scale_up_port(frame.destination));
-  ports_.offer(scale_up_port(frame.node), id);
+  ports_.offer(scale_up_port(frame.node), id, frame);
 }
 
 void Nics::encode(FrameId id) {

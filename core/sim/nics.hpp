@@ -47,7 +47,7 @@ class Nics {
   void on_carrier(PortId port);
   // Of payload, for each plane.
   const std::vector<uint64_t>& delivered_bytes() const { return delivered_; }
-  Time now() const { return std::max<Time>(0, agenda_.nanos()); }
+  Time now() const { return agenda_.nanos(); }
 
   // In full mode a program may claim a host and drive its engine (guests.cpp).
 

@@ -37,6 +37,7 @@ Ports::Ports(const PortArrays& arrays, SwitchSettings settings, Node hosts, Node
     link.owner = arrays.owner[port];
     link.peer = arrays.peer[port];
     link.far_node = arrays.owner[link.peer];
+    if (link.far_node < hosts) link.arrival = Action::reach_host;
     queue(port, control_queue).limit = arrays.control_limit[port];
     for (uint8_t index = 1; index < queue_count_; ++index) {
       queue(port, index) = {.limit = arrays.queue_limit[port],
@@ -46,18 +47,15 @@ Ports::Ports(const PortArrays& arrays, SwitchSettings settings, Node hosts, Node
   }
 }
 
-void Ports::offer(PortId port, FrameId id) {
+void Ports::offer(PortId port, FrameId id, Frame& frame) {
   const Link& link = links_[port];
-  const Frame& frame = frames_[id];
   if (!(link.backlog & ~link.paused) && link.busy_until <= agenda_.now() &&
       !(link.paused >> frame.queue & 1)) {
-    return transmit(port, id);
+    return transmit(port, id, frame);
   }
-  if (is_lossless(frame.queue)) return admit_lossless(frame) ? enqueue(port, id) : drop(port, id);
-  if (fits(port, frame)) return enqueue(port, id);
-  if (!frame.trimmable) return drop(port, id);
-  trim(port, id);
-  fits(port, frame) ? enqueue(port, id) : drop(port, id);
+  const bool admitted =
+      is_lossless(frame.queue) ? admit_lossless(frame) : fits(port, frame) || trim(port, id);
+  admitted ? enqueue(port, id, frame) : drop(port, id);
 }
 
 double Ports::free_share(Node node) const {
@@ -74,8 +72,10 @@ bool Ports::fits(PortId port, const Frame& frame) {
          buffered_[frame.node] + frame.size <= settings_.shared_buffer;
 }
 
-void Ports::trim(PortId port, FrameId id) {
+// True if what is left of the frame fits.
+bool Ports::trim(PortId port, FrameId id) {
   Frame& frame = frames_[id];
+  if (!frame.trimmable) return false;
   Queue& full = queue(port, frame.queue);
   if (settings_.trim_either && full.head != none && frames_[full.tail].trimmable &&
       frames_[full.tail].size >= frame.size && random_.next() & 1) {
@@ -90,6 +90,7 @@ void Ports::trim(PortId port, FrameId id) {
   frame.trimmable = frame.ecn_capable = false;
   frame.trimmed = true;
   frame.trimmed_last_hop = links_[port].far_node < hosts_;
+  return fits(port, frame);
 }
 
 // Returns false only if the headroom was too small for the link.
@@ -135,8 +136,7 @@ void Ports::set_paused(PortId port, uint8_t index, bool paused) {
   if (!in_force) wake_when_free(port);
 }
 
-void Ports::enqueue(PortId port, FrameId id) {
-  Frame& frame = frames_[id];
+inline void Ports::enqueue(PortId port, FrameId id, Frame& frame) {
   Queue& target = queue(port, frame.queue);
   frame.next = none;
   (target.head == none ? target.head : frames_[target.tail].next) = id;
@@ -147,13 +147,6 @@ void Ports::enqueue(PortId port, FrameId id) {
   Link& link = links_[port];
   link.backlog |= 1 << frame.queue;
   if (link.backlog & ~link.paused) wake_when_free(port);
-}
-
-void Ports::wake_when_free(PortId port) {
-  Link& link = links_[port];
-  if (std::exchange(link.wake_up_set, true)) return;
-  agenda_.add(std::max(link.busy_until, agenda_.now()),
-              link.is_nic ? Action::nic_free : Action::port_free, port);
 }
 
 void Ports::send_next(PortId port) {
@@ -174,13 +167,13 @@ void Ports::send_next(PortId port) {
   if (settings_.shared_buffer) buffered_[frame.node] -= frame.size;
   if (is_lossless(index)) release_lossless(frame);
   if (frame.ecn_capable && source.bytes > source.ecn_min) mark(port, source, frame);
-  transmit(port, id);
+  transmit(port, id, frame);
   if (link.backlog & ~link.paused) wake_when_free(port);
 }
 
 // Strict priority, and deficit round robin among equals.
 uint8_t Ports::choose_queue(PortId port, uint8_t ready) {
-  if (ready & 1 << control_queue || std::has_single_bit(ready)) return std::countr_zero(ready);
+  if (ready & 1 << control_queue || !(ready & (ready - 1))) return std::countr_zero(ready);
   const auto class_of = [&](int index) -> const QueueClass& {
     return settings_.classes[index - 1];
   };
@@ -212,18 +205,6 @@ void Ports::mark(PortId port, const Queue& source, Frame& frame) {
   }
   counters_[port].ecn_marks += !frame.congested;
   frame.congested = true;
-}
-
-void Ports::transmit(PortId port, FrameId id) {
-  Link& link = links_[port];
-  Frame& frame = frames_[id];
-  link.busy_until = std::max(link.busy_until, agenda_.now()) + link.time_for(frame.size);
-  ++link.packets;
-  link.bytes += frame.size;
-  frame.from = port;
-  frame.node = link.far_node;
-  agenda_.add(link.busy_until + link.delay,
-              link.far_node < hosts_ ? Action::reach_host : Action::reach_switch, id);
 }
 
 void Ports::drop(PortId port, FrameId id) {

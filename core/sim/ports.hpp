@@ -1,8 +1,11 @@
 // Every port of the fabric: its link, its queues, and what a switch does when they fill.
 #pragma once
 
+#include <bit>
 #include <span>
 
+#include "engine/prefetch.hpp"
+#include "engine/random.hpp"
 #include "sim/agenda.hpp"
 #include "sim/frames.hpp"
 
@@ -44,6 +47,7 @@ struct alignas(64) Link {
   bool is_nic = false;              // it has no queues: the engine is asked when it is free
   bool has_carrier = true;
   bool wake_up_set = false;
+  Action arrival = Action::reach_switch;
 
   Picos time_for(uint32_t size) const { return static_cast<Picos>(size * picos_per_byte + 0.5); }
 };
@@ -70,7 +74,7 @@ class Ports {
 
   void prefetch(PortId port) const {
     engine::prefetch(&links_[port]);
-    engine::prefetch(&queues_[port * queue_count_], queue_count_ * sizeof(Queue));
+    engine::prefetch(&queues_[port * queue_count_], 2 * sizeof(Queue));
   }
   // The frame that the port will send next.
   void prefetch_head(PortId port) {
@@ -79,12 +83,26 @@ class Ports {
   }
 
   // Sends, queues, trims or drops a frame that a switch has routed to this port.
-  void offer(PortId port, FrameId id);
+  void offer(PortId port, FrameId id, Frame& frame);
   // Starts the frame on the wire, behind any that is there.
-  void transmit(PortId port, FrameId id);
+  void transmit(PortId port, FrameId id, Frame& frame) {
+    Link& link = links_[port];
+    const Picos sent = std::max(link.busy_until, agenda_.now()) + link.time_for(frame.size);
+    link.busy_until = sent;
+    ++link.packets;
+    link.bytes += frame.size;
+    frame.from = port;
+    frame.node = link.far_node;
+    agenda_.add(sent + link.delay, link.arrival, id);
+  }
   void drop(PortId port, FrameId id);
   // Asks for a task when the wire is next free.
-  void wake_when_free(PortId port);
+  void wake_when_free(PortId port) {
+    Link& link = links_[port];
+    if (std::exchange(link.wake_up_set, true)) return;
+    agenda_.add(std::max(link.busy_until, agenda_.now()),
+                link.is_nic ? Action::nic_free : Action::port_free, port);
+  }
   void send_next(PortId port);
   void set_paused(PortId port, uint8_t queue, bool paused);
 
@@ -108,11 +126,11 @@ class Ports {
   Ingress& ingress(PortId sender, uint8_t index) { return ingress_[sender * queue_count_ + index]; }
   double free_share(Node node) const;
   bool fits(PortId port, const Frame& frame);
-  void trim(PortId port, FrameId id);
+  bool trim(PortId port, FrameId id);
   bool admit_lossless(const Frame& frame);
   void release_lossless(const Frame& frame);
   void signal(PortId sender, uint8_t index, Action action);
-  void enqueue(PortId port, FrameId id);
+  void enqueue(PortId port, FrameId id, Frame& frame);
   uint8_t choose_queue(PortId port, uint8_t ready);
   void mark(PortId port, const Queue& queue, Frame& frame);
 

@@ -68,7 +68,7 @@ class Router {
   Random random_;
   const uint64_t salt_;
   std::vector<Switch> switches_;  // by node
-  std::vector<Exit> exits_;  // by host port
+  std::vector<Exit> exits_;       // by host port
   std::vector<int32_t> entries_, group_start_, group_ports_;
   std::unordered_map<Node, std::vector<Flowlet>> flowlets_;
 };

@@ -41,33 +41,37 @@ bool Simulator::run(Time until, uint64_t max_tasks) {
       if (!stalled_) agenda.wait_until(until);
       return !stalled_;
     }
-    agenda.preview([this](Task task) {
-      // Without branches: the actions come in no order.
-      const bool frame = task.action == Action::reach_switch || task.action == Action::reach_host;
-      const bool port = task.action < Action::reach_switch;
-      const void* places[] = {&ports[port * task.subject], &frames[frame * task.subject]};
-      prefetch(places[frame]);
-    });
-    while (agenda.any_due()) tasks += run_batch();
+    tasks += run_due();
   }
   return false;
 }
 
-// A large simulation waits for memory more than it computes. So a batch's state is fetched first,
-// one level of pointers in each pass, and the switches' work fills the time that the hosts' takes
-// to arrive.
-size_t Simulator::run_batch() {
-  Batch free_ports, free_nics, at_switches, at_hosts, rare;
-  agenda.take(Lane::reach_host, at_hosts);
+size_t Simulator::run_due() {
+  std::array<Tasks, 4> left = {agenda.due(Action::port_free), agenda.due(Action::nic_free),
+                               agenda.due(Action::reach_switch), agenda.due(Action::reach_host)};
+  const auto count = [&] {
+    return left[0].size() + left[1].size() + left[2].size() + left[3].size();
+  };
+  const auto next = [&](size_t lane) {
+    const Tasks batch = left[lane].first(std::min(left[lane].size(), Lookahead::batch_size));
+    left[lane] = left[lane].subspan(batch.size());
+    return batch;
+  };
+  const size_t total = count() + agenda.rare_due().size();
+  for (const Task task : agenda.rare_due()) perform_rare(task);
+  while (count() > 0) run_batch(next(0), next(1), next(2), next(3));
+  return total;
+}
+
+// A large simulation would wait for memory more than it computes. So a batch's state is fetched
+// first, one level of pointers in each pass, and the switches' work fills the time that the hosts'
+// takes to arrive.
+inline void Simulator::run_batch(Tasks free_ports, Tasks free_nics, Tasks at_switches,
+                                 Tasks at_hosts) {
   for (const Task task : at_hosts) prefetch_object(&frames[task.subject]);
-  agenda.take(Lane::reach_switch, at_switches);
   for (const Task task : at_switches) prefetch(&frames[task.subject]);
-  agenda.take(Lane::nic_free, free_nics);
   for (const Task task : free_nics) prefetch(&ports[task.subject]);
-  agenda.take(Lane::port_free, free_ports);
   for (const Task task : free_ports) ports.prefetch(task.subject);
-  agenda.take(Lane::rare, rare);
-  for (const Task task : rare) perform_rare(task);
 
   Lookahead hosts;
   for (const Task task : at_hosts) {
@@ -98,14 +102,13 @@ size_t Simulator::run_batch() {
     nics.serve(link.owner);
   }
   for (const Task task : at_hosts) reach_host(agenda.begin(task));
-  return free_ports.size + free_nics.size + at_switches.size + at_hosts.size + rare.size;
 }
 
 inline void Simulator::reach_switch(FrameId id) {
   Frame& frame = frames[id];
   if (losses.loses(frame)) return ports.drop(frame.from, id);
   const PortId port = router.is_adaptive() ? router.choose(frame) : frame.next;
-  port == none ? ports.drop(frame.from, id) : ports.offer(port, id);
+  port == none ? ports.drop(frame.from, id) : ports.offer(port, id, frame);
 }
 
 inline void Simulator::reach_host(FrameId id) {

@@ -36,7 +36,8 @@ class Simulator {
   bool busy() const { return !stalled_ && (!flows || flows->busy()); }
 
  private:
-  size_t run_batch();
+  size_t run_due();
+  void run_batch(Tasks free_ports, Tasks free_nics, Tasks at_switches, Tasks at_hosts);
   void reach_switch(FrameId id);
   void reach_host(FrameId id);
   void perform_rare(Task task);

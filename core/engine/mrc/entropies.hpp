@@ -45,7 +45,9 @@ class Entropies {
   };
 
   bool is_touched(uint16_t index) const { return touched_ >> index % 64 & 1; }
-  State state(uint16_t index) const { return is_touched(index) ? values_[index].state : State::good; }
+  State state(uint16_t index) const {
+    return is_touched(index) ? values_[index].state : State::good;
+  }
   Value& value(uint16_t index);
   void set(uint16_t index, State state);
   uint16_t step(Random& random);

@@ -19,7 +19,8 @@ class Nscc final : public Congestion {
 
   Grant grant(Time, Port, uint32_t wanted, bool idle) const override {
     // A transport ACK frees no bytes, so after a lost SACK the count alone could stop us for good.
-    const bool full = nscc_.needs_whole_packet ? in_flight_ + mtu_ > window_ : in_flight_ >= window_;
+    const bool full =
+        nscc_.needs_whole_packet ? in_flight_ + mtu_ > window_ : in_flight_ >= window_;
     if (full) return {.packets = idle};
     if (wanted == 1) return {.packets = 1};
     const double room = std::ceil((window_ - in_flight_) / mtu_);
