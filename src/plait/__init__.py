@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from plait.errors import (
     ClosedError,
     ConfigError,
+    DeadlockError,
     MismatchError,
     PeerLostError,
     PlaitError,
@@ -33,6 +34,7 @@ __all__ = [
     "ConfigError",
     "Connection",
     "ConnectionStats",
+    "DeadlockError",
     "Endpoint",
     "EndpointStats",
     "Faults",

@@ -21,6 +21,10 @@ class WaitTimeoutError(PlaitError, TimeoutError):
     """A wait reached its timeout. Whatever it waited for is still under way."""
 
 
+class DeadlockError(PlaitError):
+    """On virtual time: a wait has no timeout, and nothing is left that could end it."""
+
+
 class TransferError(PlaitError, ConnectionError):
     """An operation failed, or its connection has."""
 

@@ -5,16 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from plait.sim.api import simulate
+    from plait.sim.network import Network
     from plait.sim.results import Results
 
-__all__ = ["Results", "simulate"]
+__all__ = ["Network", "Results", "simulate"]
 
 if not TYPE_CHECKING:
     # Imported on first use: a run from htsim's files needs neither YAML nor pydantic.
     def __getattr__(name: str) -> Any:
         if name not in __all__:
             raise AttributeError(f"module 'plait.sim' has no attribute {name!r}")
-        return getattr(import_module("plait.sim.api"), name)
+        home = "network" if name == "Network" else "api"
+        return getattr(import_module(f"plait.sim.{home}"), name)
 
 
 def __dir__() -> list[str]:

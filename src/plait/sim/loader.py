@@ -38,10 +38,7 @@ def load(source: StrPath | Mapping[str, Any], overrides: Mapping[str, Any]) -> E
         document = document.override(key, value)
     scenario = document.validate(schema.Scenario, version=schema.VERSION)
 
-    topology = _topology(scenario.fabric, document)
-    switching = _switching(scenario.switches or schema.Switches())
-    transport = _transport(scenario, topology.fabric.hosts, document)
-    _check_together(topology.fabric, transport, switching, document)
+    topology, transport, switching = read_setting(scenario, document)
     workload = _Workload(document, topology, switching, scenario.seed)
     for index, entry in enumerate(scenario.traffic):
         workload.add(index, entry)
@@ -59,6 +56,17 @@ def load(source: StrPath | Mapping[str, Any], overrides: Mapping[str, Any]) -> E
         until=scenario.until,
         sample_every=scenario.sample_every,
     )
+
+
+def read_setting(
+    setting: schema.Setting, document: Document, fabric: Fabric | None = None
+) -> tuple[Topology, Transport, Switching]:
+    """`fabric`, if given, takes the place of the setting's."""
+    topology = Topology(fabric) if fabric else _topology(setting.fabric, document)
+    switching = _switching(setting.switches or schema.Switches())
+    transport = _transport(setting, topology.fabric.hosts, document)
+    _check_together(topology.fabric, transport, switching, document)
+    return topology, transport, switching
 
 
 def _topology(section: Section, document: Document) -> Topology:
@@ -119,7 +127,7 @@ def _switching(section: schema.Switches) -> Switching:
     return replace(switching, classes=classes or switching.classes)
 
 
-def _transport(scenario: schema.Scenario, hosts: int, document: Document) -> Transport:
+def _transport(scenario: schema.Setting, hosts: int, document: Document) -> Transport:
     section = scenario.transport or schema.Transport()
     mrc, roce = section.mrc or schema.Mrc(), section.roce or schema.Roce()
 

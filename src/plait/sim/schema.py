@@ -393,16 +393,21 @@ _event = chosen_by(
 )
 
 
-class Scenario(Section):
+class Setting(Section):
+    """What a scenario says besides its traffic."""
+
     fabric: Annotated[Section, _or_file(_fabric, TopologyFile)]
-    traffic: Annotated[list[Annotated[Traffic, _or_file(_traffic, TrafficFile)]], OneOrMore] = (
-        Field(min_length=1)
-    )
     protocol: Annotated[Protocol, AnyCase] = "mrc"
     profile: Annotated[ProfileName, AnyCase] = "spec"
     seed: int = Field(default=1, ge=0, lt=2**64)
     switches: Switches | None = None
     transport: Transport | None = None
     faults: Annotated[tuple[Annotated[Event, BeforeValidator(_event)], ...], OneOrMore] = ()
+
+
+class Scenario(Setting):
+    traffic: Annotated[list[Annotated[Traffic, _or_file(_traffic, TrafficFile)]], OneOrMore] = (
+        Field(min_length=1)
+    )
     until: Span | None = None
     sample_every: Span | None = None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
+import math
 import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
@@ -19,14 +19,14 @@ from plait.transport.stats import ConnectionStats, connection_stats
 from plait.transport.writer import Writer
 
 if TYPE_CHECKING:
-    from plait.transport.station import Peer, Station
+    from plait.transport.medium import Peer
+    from plait.transport.station import Station
 
 # Immediates that a peer may send before the program here has taken any.
 IMMEDIATE_CREDITS = 1024
 LINGER = 1.0  # seconds to wait for the peer's goodbye
 
 _Status = _core.Status
-_lookup_ids = itertools.count()
 
 
 class Connection:
@@ -115,9 +115,11 @@ class Connection:
         """The peer's region of this name, waiting up to `timeout` for it to be registered."""
         check_name(name)
         reactor, pause = self._reactor, 0.001
-        deadline = reactor.now() + seconds(timeout)
+        start = reactor.now()
+        deadline = start + seconds(timeout)
         while True:
-            ask = next(_lookup_ids)  # an interrupted lookup leaves an answer that may go stale
+            # An interrupted lookup leaves an answer that may go stale.
+            ask = next(self._station.lookup_ids)
             self._send({"kind": "lookup", "name": name, "ask": ask})
             # The question queues behind earlier writes, which may be long.
             patience = max(self._station.timeout, deadline - reactor.now())
@@ -130,6 +132,8 @@ class Connection:
                 raise errors.WaitTimeoutError(
                     f"{self.peer} has no region named {name!r}; it has: {known}"
                 )
+            if left == math.inf:
+                reactor.medium.check_hope(start)
             reactor.pause(min(pause := min(2 * pause, 0.1), left))
 
     def stats(self) -> ConnectionStats:
@@ -176,11 +180,14 @@ class Connection:
         reactor = self._reactor
         if reactor.wait_until(ready, min(timeout, self._station.pulse)):
             return True
-        deadline = reactor.now() + timeout - min(timeout, self._station.pulse)
+        start = reactor.now()
+        deadline = start + timeout - min(timeout, self._station.pulse)
         while True:
             pulse, left = self._check_pulse(), deadline - reactor.now()
             if left <= 0:
                 return False
+            if left == math.inf:
+                reactor.medium.check_hope(start)
             if reactor.wait_until(ready, min(left, pulse)):
                 return True
 

@@ -21,8 +21,9 @@ from plait.transport.listener import Listener
 from plait.transport.reactor import seconds
 from plait.transport.regions import Region
 from plait.transport.sockets import open_planes
-from plait.transport.station import Station
-from plait.transport.stats import EndpointStats, PortStats
+from plait.transport.station import Station, give_up_after
+from plait.transport.stats import EndpointStats
+from plait.transport.udp import Udp
 
 PROTOCOLS = ("mrc",)
 MAX_ENTROPIES = 256
@@ -34,6 +35,10 @@ _open_endpoints: set[Endpoint] = set()
 def _check_range(name: str, value: float, low: float, high: float, *, whole: bool = True) -> None:
     if not isinstance(value, int if whole else int | float) or not low <= value <= high:
         raise ConfigError(f"{name} must be from {low} to {high}, not {value!r}")
+
+
+def check_timeout(timeout: float) -> None:
+    _check_range("timeout", timeout, 0.01, _DAY, whole=False)
 
 
 class Endpoint:
@@ -76,7 +81,7 @@ class Endpoint:
         if protocol not in PROTOCOLS:
             raise ConfigError(f"unknown protocol {protocol!r}: choose {' or '.join(PROTOCOLS)}")
         profile, local = resolve_profile(profile), addresses.resolve_planes(planes)
-        _check_range("timeout", timeout, 0.01, _DAY, whole=False)
+        check_timeout(timeout)
         _check_range("udp_port", udp_port, 0, 65535)
         _check_range("entropies", entropies, len(local), MAX_ENTROPIES)
         _check_range("burst", burst, 1, 64)
@@ -85,7 +90,6 @@ class Endpoint:
         injected = fault_settings(faults or Faults(), len(local))
 
         self._token = token or os.environ.get("PLAIT_TOKEN") or None
-        self._listeners: set[Listener] = set()
         opened = open_planes(
             local,
             udp_port=udp_port,
@@ -93,17 +97,21 @@ class Endpoint:
             buffer=socket_buffer,
             offload=offload,
         )
-        self._station = Station(
+        medium = Udp(
             local,
             opened,
-            protocol=protocol,
             profile=profile,
-            timeout=timeout,
+            give_up_after=give_up_after(timeout),
             burst=burst,
             dscp=dscp,
         )
-        self._station.driver.set_faults(injected)
+        medium.driver.set_faults(injected)
+        self._attach(Station(medium, protocol=protocol, profile=profile, timeout=timeout))
         _open_endpoints.add(self)
+
+    def _attach(self, station: Station) -> None:
+        self._station = station
+        self._listeners: list[Listener] = []
 
     @property
     def protocol(self) -> str:
@@ -112,7 +120,7 @@ class Endpoint:
     @property
     def planes(self) -> tuple[str, ...]:
         """This endpoint's address on each plane."""
-        return tuple(str(plane.address) for plane in self._station.planes)
+        return tuple(str(plane.address) for plane in self._station.attachments)
 
     def register(self, buffer: Any, name: str | None = None) -> Region:
         """Lets peers write into `buffer`. With a name, they can find it by `Connection.region`."""
@@ -124,11 +132,11 @@ class Endpoint:
         """Listens for set-up on a TCP port: of the given host, or else of every plane."""
         self._station.check_open()
         host, port = addresses.split_host_port(address)
-        own = list(dict.fromkeys(plane.address for plane in self._station.planes))
+        own = list(dict.fromkeys(plane.address for plane in self._station.attachments))
         where = addresses.resolve_host(host)[:1] if host else own
         self._require_token(where)
-        listener = Listener(self._station, where, port, self._token, self._listeners.discard)
-        self._listeners.add(listener)
+        listener = Listener(self._station, where, port, self._token, self._listeners.remove)
+        self._listeners.append(listener)
         return listener
 
     def connect(self, address: int | str | HostPort, timeout: float | None = None) -> Connection:
@@ -161,26 +169,14 @@ class Endpoint:
         """Replaces the injected faults. ``Faults()`` heals the network."""
         with self._station.reactor.lock:
             self._station.check_open()
-            self._station.driver.set_faults(fault_settings(faults, len(self._station.planes)))
+            self._station.medium.inject(faults)
 
     def stats(self) -> EndpointStats:
         station = self._station
         with station.reactor.lock:
             station.check_open()
-            counters = [station.driver.counters(port) for port in range(len(station.planes))]
+            planes = tuple(map(station.medium.port_stats, range(len(station.attachments))))
             drops = station.driver.drops()
-        planes = tuple(
-            PortStats(
-                address=str(local.address),
-                udp_port=local.port,
-                packets_sent=counted.packets_sent,
-                packets_received=counted.packets_received,
-                send_errors=counted.send_errors,
-                overflows=counted.overflows,
-                injected_drops=counted.injected_drops,
-            )
-            for local, counted in zip(station.attachments, counters, strict=True)
-        )
         return EndpointStats(planes, drops.malformed, drops.corrupt, drops.stale, drops.foreign)
 
     def close(self, timeout: float | None = 10) -> None:
@@ -194,7 +190,7 @@ class Endpoint:
         with contextlib.ExitStack() as last:  # these run even if Ctrl-C ends the wait
             last.callback(_open_endpoints.discard, self)
             last.callback(station.regions.clear)
-            last.callback(station.reactor.close)
+            last.callback(station.medium.stop)
             for listener in list(self._listeners):
                 last.callback(listener.close)
             close_all(connections, limit)
@@ -212,7 +208,7 @@ class Endpoint:
         return self._station.timeout if timeout is None else min(seconds(timeout), _DAY)
 
     def _require_token(self, setup: list[IPAddress]) -> None:
-        for address in (*setup, *(plane.address for plane in self._station.planes)):
+        for address in (*setup, *(plane.address for plane in self._station.attachments)):
             if not self._token and not address.is_loopback:
                 raise ConfigError(
                     f"{address} is not loopback, so both ends need a shared secret in PLAIT_TOKEN"

@@ -1,5 +1,7 @@
 """Fault injection, for trying a program on a bad network without having one."""
 
+from __future__ import annotations
+
 from collections.abc import Collection
 from dataclasses import dataclass
 

@@ -1,31 +1,59 @@
 """Sets up one connection. Both ends run the same steps, over any channel."""
 
+import contextlib
 import ipaddress
-import secrets
+from collections.abc import Generator
+from typing import Protocol, TypeVar, cast
 
 from plait import _core
 from plait.errors import MismatchError, SetupError
 from plait.transport import mailbox as mail
 from plait.transport.channels import Channel
 from plait.transport.connection import IMMEDIATE_CREDITS, Connection
+from plait.transport.medium import Peer
 from plait.transport.messages import Message, MessageError, printable, read, read_int
 from plait.transport.reactor import log
 from plait.transport.regions import RemoteRegion
 from plait.transport.sockets import Attachment
-from plait.transport.station import Peer, Station
-from plait.transport.survey import PMTUS, Finding, survey
+from plait.transport.station import Station
+from plait.transport.survey import PMTUS, Finding
 
 _MAX_24_BITS = 2**24 - 1
 
+T = TypeVar("T")
+Steps = Generator[Message, Message, T]
+"""Yields each message for the other end, and is sent the one that came from it."""
+
+
+class OtherEnd(Protocol):
+    """What the steps need of a channel, besides the messages."""
+
+    peer: str
+
+    def time_left(self) -> float: ...
+
+    def refuse(self, reason: str) -> None: ...
+
 
 def establish(station: Station, channel: Channel) -> Connection:
-    planes = _exchange_planes(station, channel)
+    with contextlib.closing(set_up(station, channel)) as steps:  # closing undoes a half-done one
+        message = next(steps)
+        while True:
+            answer = channel.exchange(message)
+            try:
+                message = steps.send(answer)
+            except StopIteration as done:
+                return cast(Connection, done.value)
+
+
+def set_up(station: Station, channel: OtherEnd) -> Steps[Connection]:
+    planes = yield from _exchange_planes(station, channel)
     qp, mailbox, peer = station.reserve(planes)
     connection = None
     try:
-        psn = secrets.randbits(24)
+        psn = station.medium.random.getrandbits(24)
         # Once this has come, the peer knows our addresses and will answer probes.
-        theirs = channel.exchange(_describe_queue_pair(station, qp, psn, mailbox))
+        theirs = yield _describe_queue_pair(station, qp, psn, mailbox)
         setup = _read_queue_pair(theirs)
         mailbox.peer_ring = RemoteRegion(
             read_int(theirs, "mailbox_key", 0, 2**32 - 1),
@@ -35,8 +63,8 @@ def establish(station: Station, channel: Channel) -> Connection:
 
         findings = _survey(station, channel, peer)
         pmtu = min(finding.pmtu for finding in findings)
-        their_pmtu = read(channel.exchange({"pmtu": pmtu}), "pmtu", int)
-        if their_pmtu not in PMTUS:
+        their_pmtu = read((yield {"pmtu": pmtu}), "pmtu", int)
+        if their_pmtu not in (*PMTUS, pmtu):
             raise MessageError("a PMTU that MRC does not have")
         setup.node, setup.qp, setup.first_psn = peer.node, qp, psn
         setup.pmtu = min(pmtu, their_pmtu)
@@ -49,7 +77,7 @@ def establish(station: Station, channel: Channel) -> Connection:
             station.reactor.connections[qp] = connection = Connection(
                 station, peer, qp, mailbox, peer=channel.peer, pmtu=setup.pmtu, credits=credits
             )
-        channel.exchange({"ready": True})
+        yield {"ready": True}
     except BaseException:
         with station.reactor.lock:
             connection._release() if connection else station.release(qp, mailbox, peer)
@@ -57,7 +85,7 @@ def establish(station: Station, channel: Channel) -> Connection:
     return connection
 
 
-def _exchange_planes(station: Station, channel: Channel) -> tuple[Attachment, ...]:
+def _exchange_planes(station: Station, channel: OtherEnd) -> Steps[tuple[Attachment, ...]]:
     ours = station.attachments
     described = [
         {
@@ -68,7 +96,7 @@ def _exchange_planes(station: Station, channel: Channel) -> tuple[Attachment, ..
         }
         for plane in ours
     ]
-    hello = channel.exchange({"protocol": station.protocol, "planes": described})
+    hello = yield {"protocol": station.protocol, "planes": described}
     protocol = read(hello, "protocol", str)
     if protocol != station.protocol:
         other = printable(protocol, 20)
@@ -112,7 +140,7 @@ def _describe_queue_pair(station: Station, qp: int, psn: int, mailbox: mail.Mail
         "dynamic_mpr": profile.dynamic_mpr,
         "trim_nacks": profile.trim_nacks,
         "service_time": profile.service_time,
-        "buffer": station.receive_buffer,
+        "buffer": station.medium.receive_buffer,
         "credits": IMMEDIATE_CREDITS,
         "mailbox_key": mailbox.key,
         "mailbox_size": mail.RING_SIZE,
@@ -131,8 +159,8 @@ def _read_queue_pair(theirs: Message) -> _core.ConnectionSetup:
     return setup
 
 
-def _survey(station: Station, channel: Channel, peer: Peer) -> list[Finding]:
-    findings = survey(station, peer, channel.time_left() / 2)  # leave time to say why it failed
+def _survey(station: Station, channel: OtherEnd, peer: Peer) -> list[Finding]:
+    findings = station.medium.survey(peer, channel.time_left() / 2)  # leave time to say why not
     ends = zip(findings, station.attachments, peer.planes, strict=False)
     dead = {
         index: f"{local.address} to {remote.address}"

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from plait import _core
 from plait.transport import messages
+from plait.transport.medium import Medium
 from plait.transport.messages import Message, MessageError
 from plait.transport.regions import RemoteRegion, expose
 
@@ -38,10 +39,10 @@ class Mailbox:
     )
     peer_ring: RemoteRegion
 
-    def __init__(self, driver: _core.Host, qp: int) -> None:
-        self._driver, self._qp = driver, qp
+    def __init__(self, medium: Medium, qp: int) -> None:
+        self._driver, self._qp = medium.driver, qp
         self._ring = bytearray(RING_SIZE)
-        self.key = expose(driver, _core.Buffer(self._ring, True), only_qp=qp)
+        self.key = expose(medium, _core.Buffer(self._ring, True), only_qp=qp)
         self._inbox = self._outbox = b""
         self._kept: tuple[Message, ...] = ()
         self._written = self._peer_read = self._read = self._reported = 0

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import math
 import threading
-import time
 from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -15,12 +15,12 @@ from plait.errors import ClosedError, ConfigError
 
 if TYPE_CHECKING:
     from plait.transport.connection import Connection
+    from plait.transport.medium import Medium
 
 log = logging.getLogger("plait")
 
 _WRITTEN = int(_core.EventKind.written)
 _IMMEDIATE = int(_core.EventKind.immediate)
-_SLICE = 0.1  # how long the core may keep Python from seeing Ctrl-C
 
 
 def seconds(timeout: float | None) -> float:
@@ -33,23 +33,20 @@ def seconds(timeout: float | None) -> float:
 
 
 class Reactor:
-    now = staticmethod(time.monotonic)  # the driver's clock too
-
-    def __init__(self, driver: _core.UdpDriver, on_links_changed: Callable[[], None]) -> None:
-        self.driver = driver
+    def __init__(self, medium: Medium) -> None:
+        self.medium, self.driver, self.now = medium, medium.driver, medium.now
+        self._wait, self._longest_wait = medium.wait, medium.longest_wait
         self.lock = threading.RLock()  # guards all Python state of the endpoint
         self.connections: dict[int, Connection] = {}
         self.path_probes: dict[int, Callable[[float], None]] = {}  # by id; given the answer's time
+        self.probe_ids = itertools.count()
         self.closed = self.forked = False
-        self._on_links_changed = on_links_changed
         self._events: deque[tuple[int, int, int, Any]] = deque()
         self._handled = 0
-        self._thread = threading.Thread(target=self._serve, name="plait-events", daemon=True)
-        self._thread.start()
 
     def wait_until(self, ready: Callable[[], object], timeout: float) -> bool:
         """Drives the endpoint until `ready()` holds. False if `timeout` passes first."""
-        now = self.now()
+        now = start = self.now()
         deadline = now + timeout
         while True:
             handled = self._handled  # read first, so that no event can slip past `ready`
@@ -57,7 +54,9 @@ class Reactor:
                 return True
             if self.closed:
                 raise ClosedError("the endpoint is closed")
-            self.driver.wait(handled, int(min(deadline - now, _SLICE) * 1e9))
+            if timeout == math.inf:
+                self.medium.check_hope(start)
+            self._wait(handled, int(min(deadline - now, self._longest_wait) * 1e9))
             self.dispatch()
             now = self.now()
             if now >= deadline:
@@ -102,16 +101,9 @@ class Reactor:
         elif kind is _core.EventKind.path_answered and value in self.path_probes:
             self.path_probes.pop(value)(detail / 1e9)
         elif kind is _core.EventKind.links_changed:
-            self._on_links_changed()
+            self.medium.follow_links()
 
-    def _serve(self) -> None:
-        """Releases buffers, answers mail and wakes coroutines while nobody is waiting."""
-        while self.driver.wait_for_unclaimed_events():
-            self.dispatch()
-
-    def close(self) -> None:
-        self.driver.close()
+    def finish(self) -> None:
+        """For the medium to call once its driver has reported everything."""
         self.dispatch()
         self.closed = True
-        if threading.current_thread() is not self._thread:
-            self._thread.join()

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import secrets
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 from plait import _core
 from plait.errors import ConfigError
+from plait.transport.medium import Medium
 from plait.transport.messages import Message
 
 MAX_NAME_LENGTH = 200
@@ -57,16 +57,16 @@ def pin(source: Any, *, writable: bool) -> _core.Buffer:
         raise ConfigError(f"cannot use this {type(source).__name__}: {error}") from None
 
 
-def expose(driver: _core.Host, buffer: _core.Buffer, only_qp: int = 0) -> int:
+def expose(medium: Medium, buffer: _core.Buffer, only_qp: int = 0) -> int:
     """Lets peers write to the buffer, under a new key that nobody can guess."""
-    while not driver.add_region(key := secrets.randbelow(2**32 - 1) + 1, buffer, only_qp):
+    while not medium.driver.add_region(key := medium.random.randrange(1, 2**32), buffer, only_qp):
         pass
     return key
 
 
 class RegionTable:
-    def __init__(self, driver: _core.Host) -> None:
-        self._driver = driver
+    def __init__(self, medium: Medium) -> None:
+        self._medium = medium
         self._by_key: dict[int, Region] = {}
         self._by_name: dict[str, Region] = {}
 
@@ -76,7 +76,7 @@ class RegionTable:
             if name in self._by_name:
                 raise ConfigError(f"a region named {name!r} is already registered")
         buffer = pin(source, writable=True)
-        region = Region(self, expose(self._driver, buffer), buffer.size, name)
+        region = Region(self, expose(self._medium, buffer), buffer.size, name)
         self._by_key[region.key] = region
         if name is not None:
             self._by_name[name] = region
@@ -85,7 +85,7 @@ class RegionTable:
     def remove(self, region: Region) -> None:
         if self._by_key.pop(region.key, None):
             self._by_name.pop(region.name or "", None)
-            self._driver.remove_region(region.key)
+            self._medium.driver.remove_region(region.key)
 
     def describe(self, name: str) -> Message:
         """The answer to a peer that asks for a region by name."""

@@ -1,5 +1,7 @@
 """Opens and tunes an endpoint's UDP sockets, for the core to take over."""
 
+from __future__ import annotations
+
 import contextlib
 import errno
 import resource

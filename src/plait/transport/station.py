@@ -3,73 +3,38 @@
 from __future__ import annotations
 
 import itertools
-import secrets
 import threading
-from collections.abc import Mapping
-from dataclasses import dataclass
 
-from plait import _core
 from plait.errors import ClosedError
-from plait.profiles import Profile, engine_settings
-from plait.transport.addresses import LocalPlane, links_up
+from plait.profiles import Profile
 from plait.transport.mailbox import Mailbox
+from plait.transport.medium import Medium, Peer
 from plait.transport.reactor import Reactor
 from plait.transport.regions import RegionTable
-from plait.transport.sockets import Attachment, OpenPlanes
+from plait.transport.sockets import Attachment
 
 _FIRST_QP = 256  # the lowest numbers are reserved
 # A waiter notices silence one pulse late, so the engine gives up that much before the timeout.
 _PULSES_PER_TIMEOUT = 20
 
 
-@dataclass(slots=True)
-class Peer:
-    """Another endpoint. Several connections may lead to it."""
-
-    node: int
-    planes: tuple[Attachment, ...]
-    users: int = 0
+def give_up_after(timeout: float) -> float:
+    """How long the engine of an endpoint with this timeout bears a silent peer."""
+    return timeout - 2 * timeout / _PULSES_PER_TIMEOUT
 
 
 class Station:
-    def __init__(
-        self,
-        planes: list[LocalPlane],
-        opened: OpenPlanes,
-        *,
-        protocol: str,
-        profile: Profile,
-        timeout: float,
-        burst: int,
-        dscp: Mapping[str, int],
-    ) -> None:
-        self.planes, self.attachments = planes, opened.attachments
+    def __init__(self, medium: Medium, *, protocol: str, profile: Profile, timeout: float) -> None:
+        self.medium, self.driver, self.attachments = medium, medium.driver, medium.attachments
         self.protocol, self.profile = protocol, profile
         self.timeout, self.pulse = timeout, timeout / _PULSES_PER_TIMEOUT
-        self.receive_buffer = min(plane.receive_buffer for plane in opened.sockets)
-        self.probe_ids = itertools.count()
-
-        settings = engine_settings(
-            profile,
-            planes=len(planes),
-            entropies=self.attachments[0].source_ports,
-            first_source_port=self.attachments[0].first_source_port,
-            give_up_after=round((timeout - 2 * self.pulse) * 1e9),
-        )
-        code_points = [dscp[name] for name in _core.TrafficClass.__members__]
-        self.driver = _core.UdpDriver(
-            settings, secrets.randbits(64), opened.sockets, opened.link_monitor, code_points, burst
-        )
-        self.regions = RegionTable(self.driver)
+        self.lookup_ids = itertools.count()
+        self.regions = RegionTable(medium)
         self._peers: dict[tuple[Attachment, ...], Peer] = {}
         self._qps: set[int] = set()
         self.closing = False
-        self.reactor = Reactor(self.driver, self._follow_links)
-        self._follow_links()
-
-    def _follow_links(self) -> None:
-        for port, up in enumerate(links_up(self.planes)):
-            self.driver.set_port(port, up)
+        self.reactor = Reactor(medium)
+        medium.start(self.reactor)
 
     def check_open(self) -> None:
         if self.closing:
@@ -91,14 +56,13 @@ class Station:
         """A queue pair number, a mailbox and a peer for one new connection."""
         with self.reactor.lock:
             self.check_open()
-            while (qp := secrets.randbits(24)) < _FIRST_QP or qp in self._qps:
+            while (qp := self.medium.random.getrandbits(24)) < _FIRST_QP or qp in self._qps:
                 pass
             self._qps.add(qp)
             if planes not in self._peers:
-                node = self.driver.add_peer([plane.to_core() for plane in planes])
-                self._peers[planes] = Peer(node, planes)
+                self._peers[planes] = Peer(self.medium.add_peer(planes), planes)
             self._peers[planes].users += 1
-            return qp, Mailbox(self.driver, qp), self._peers[planes]
+            return qp, Mailbox(self.medium, qp), self._peers[planes]
 
     def release(self, qp: int, mailbox: Mailbox, peer: Peer) -> None:
         """Gives back what `reserve` took."""
@@ -111,5 +75,5 @@ class Station:
             if not peer.users:
                 del self._peers[peer.planes]
                 if not self.closing:
-                    self.driver.remove_peer(peer.node)
+                    self.medium.remove_peer(peer.node)
             self.driver.wake()

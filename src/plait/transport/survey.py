@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from functools import partial
 
 from plait.errors import SetupError
-from plait.transport.addresses import interface_mtu
+from plait.transport.addresses import LocalPlane, interface_mtu
+from plait.transport.medium import Peer
+from plait.transport.reactor import Reactor
 from plait.transport.sockets import route_mtu
-from plait.transport.station import Peer, Station
 
 PMTUS = (4096, 2048, 1024, 512, 256)
 _IP_HEADER = {4: 20, 6: 40}
@@ -29,10 +30,11 @@ class Finding:
         return self.carried or self.allowed[0]
 
 
-def survey(station: Station, peer: Peer, timeout: float) -> list[Finding]:
+def survey(reactor: Reactor, planes: list[LocalPlane], peer: Peer, timeout: float) -> list[Finding]:
     """A switch with a small MTU drops large packets silently, so each size must be tried."""
-    reactor = station.reactor
-    findings = [Finding(_allowed_pmtus(station, peer, port)) for port in range(len(peer.planes))]
+    findings = [
+        Finding(_allowed_pmtus(planes[port], peer, port)) for port in range(len(peer.planes))
+    ]
     deadline, ids = reactor.now() + timeout, []
 
     def on_answer(finding: Finding, pmtu: int, sent: float, now: float) -> None:
@@ -42,9 +44,9 @@ def survey(station: Station, peer: Peer, timeout: float) -> list[Finding]:
         deadline = min(deadline, now + max(_PATIENCE, 4 * finding.rtt))
 
     def probe(port: int, pmtu: int) -> None:
-        ids.append(next(station.probe_ids) % 65536)
+        ids.append(next(reactor.probe_ids) % 65536)
         reactor.path_probes[ids[-1]] = partial(on_answer, findings[port], pmtu, reactor.now())
-        station.driver.probe_path(peer.node, port, ids[-1], pmtu + _PROBE_SHORTFALL)
+        reactor.driver.probe_path(peer.node, port, ids[-1], pmtu + _PROBE_SHORTFALL)
 
     def complete() -> bool:
         return all(finding.carried == finding.allowed[0] for finding in findings)
@@ -65,9 +67,9 @@ def survey(station: Station, peer: Peer, timeout: float) -> list[Finding]:
     return findings
 
 
-def _allowed_pmtus(station: Station, peer: Peer, port: int) -> list[int]:
+def _allowed_pmtus(plane: LocalPlane, peer: Peer, port: int) -> list[int]:
     address = peer.planes[port].address
-    mtu = route_mtu(station.planes[port], address) or interface_mtu(station.planes[port])
+    mtu = route_mtu(plane, address) or interface_mtu(plane)
     overhead = _IP_HEADER[address.version] + _WRITE_OVERHEAD
     allowed = [pmtu for pmtu in PMTUS if mtu is None or pmtu + overhead <= mtu]
     if not allowed:

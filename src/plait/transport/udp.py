@@ -1,0 +1,94 @@
+"""The medium of real endpoints: UDP sockets, the system's clock and its random source."""
+
+from __future__ import annotations
+
+import secrets
+import threading
+import time
+from collections.abc import Mapping
+
+from plait import _core
+from plait.profiles import Profile, engine_settings
+from plait.transport.addresses import LocalPlane, links_up
+from plait.transport.faults import Faults, fault_settings
+from plait.transport.medium import Medium, Peer
+from plait.transport.reactor import Reactor
+from plait.transport.sockets import Attachment, OpenPlanes
+from plait.transport.stats import PortStats
+from plait.transport.survey import Finding, survey
+
+
+class Udp(Medium):
+    driver: _core.UdpDriver
+    longest_wait = 0.1  # for which the core may keep Python from seeing Ctrl-C
+
+    def __init__(
+        self,
+        planes: list[LocalPlane],
+        opened: OpenPlanes,
+        *,
+        profile: Profile,
+        give_up_after: float,
+        burst: int,
+        dscp: Mapping[str, int],
+    ) -> None:
+        self._planes, self.attachments = planes, opened.attachments
+        self.receive_buffer = min(plane.receive_buffer for plane in opened.sockets)
+        self.random = secrets.SystemRandom()
+        settings = engine_settings(
+            profile,
+            planes=len(planes),
+            entropies=self.attachments[0].source_ports,
+            first_source_port=self.attachments[0].first_source_port,
+            give_up_after=round(give_up_after * 1e9),
+        )
+        code_points = [dscp[name] for name in _core.TrafficClass.__members__]
+        self.driver = _core.UdpDriver(
+            settings, secrets.randbits(64), opened.sockets, opened.link_monitor, code_points, burst
+        )
+        self.now, self.wait = time.monotonic, self.driver.wait
+
+    def start(self, reactor: Reactor) -> None:
+        self._reactor = reactor
+        self._thread = threading.Thread(target=self._serve, name="plait-events", daemon=True)
+        self._thread.start()
+        self.follow_links()
+
+    def _serve(self) -> None:
+        """Releases buffers, answers mail and wakes coroutines while nobody is waiting."""
+        while self.driver.wait_for_unclaimed_events():
+            self._reactor.dispatch()
+
+    def stop(self) -> None:
+        self.driver.close()
+        self._reactor.finish()
+        if threading.current_thread() is not self._thread:
+            self._thread.join()
+
+    def add_peer(self, planes: tuple[Attachment, ...]) -> int:
+        return self.driver.add_peer([plane.to_core() for plane in planes])
+
+    def remove_peer(self, node: int) -> None:
+        self.driver.remove_peer(node)
+
+    def survey(self, peer: Peer, timeout: float) -> list[Finding]:
+        return survey(self._reactor, self._planes, peer, timeout)
+
+    def inject(self, faults: Faults) -> None:
+        self.driver.set_faults(fault_settings(faults, len(self._planes)))
+
+    def port_stats(self, port: int) -> PortStats:
+        local, counted = self.attachments[port], self.driver.counters(port)
+        return PortStats(
+            address=str(local.address),
+            udp_port=local.port,
+            packets_sent=counted.packets_sent,
+            packets_received=counted.packets_received,
+            send_errors=counted.send_errors,
+            overflows=counted.overflows,
+            injected_drops=counted.injected_drops,
+        )
+
+    def follow_links(self) -> None:
+        for port, up in enumerate(links_up(self._planes)):
+            self.driver.set_port(port, up)
