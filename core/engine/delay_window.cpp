@@ -73,6 +73,12 @@ void DelayWindow::count(Time sent, bool lost) {
   ++packets_;
   lost_ += lost;
   excess_lost_ += lost - ambient_margin * ambient_loss_ - negligible_loss;
+  // Loss is judged when a timed packet ends a round. In a bad enough overflow none comes: every
+  // packet has been resent twice, and feedback cannot tell those copies apart.
+  if (lost_ > std::max<float>(batch_packets, 2 * window_ / packet_size_) && 2 * lost_ > packets_) {
+    set_window(window_ / 2);
+    packets_ = lost_ = 0;
+  }
 }
 
 void DelayWindow::sample(Time now, Time time, bool congested) {
