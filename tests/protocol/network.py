@@ -1,88 +1,25 @@
-"""Engines on virtual time, joined by planes that a test can slow, damage or cut."""
+"""Engines in the simulator's full mode, on planes that a test can slow, damage or cut."""
 
-import heapq
-import itertools
 import random
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from types import SimpleNamespace
+
+import numpy as np
 
 from plait import _core
-from plait.profiles import MICROSECOND, SECOND, Profile, engine_settings
+from plait.fabric.graph import HOST, LEAF
+from plait.fabric.routing import forwarding
+from plait.fabric.wiring import Links, wire
+from plait.profiles import MICROSECOND
+from plait.sim.timeline import picos_per_byte
+from tests.protocol.host import Verbs, settings_for
 
-FIRST_SOURCE_PORT = 49152
 LINK_OVERHEAD = 42  # Ethernet, IPv4 and UDP headers
-KEY = 0x1234
-
-
-class Host:
-    """One engine, and what it has reported."""
-
-    def __init__(self, node, profile, *, planes=1, entropies=16, seed=1, give_up_after=10 * SECOND):
-        settings = engine_settings(
-            profile,
-            planes=planes,
-            entropies=entropies,
-            first_source_port=FIRST_SOURCE_PORT,
-            give_up_after=give_up_after,
-        )
-        self.node, self.profile, self.planes = node, profile, planes
-        self.driver = _core.ManualDriver(settings, node, seed * 1000 + node)
-        self.completions = []  # (token, status)
-        self.immediates = []
-        self.failures = []
-        self.path_answers = []
-        self._next_port = 0
-
-    def register(self, size, key=KEY, only_qp=0):
-        memory = bytearray(size)
-        assert self.driver.add_region(key, _core.Buffer(memory, True), only_qp)
-        return memory
-
-    def connect(self, peer, *, rtts, pmtu=4096, first_psn=100, peer_first_psn=100, peer_buffer=0):
-        setup = _core.ConnectionSetup()
-        setup.node, setup.qp, setup.peer_qp = peer.node, self.qp_to(peer), peer.qp_to(self)
-        setup.first_psn, setup.peer_first_psn = first_psn, peer_first_psn
-        setup.pmtu, setup.plane_rtts, setup.peer_buffer = pmtu, rtts, peer_buffer
-        setup.peer_mpr = peer.profile.mpr
-        setup.peer_max_immediates = peer.profile.max_immediates
-        setup.peer_dynamic_mpr = peer.profile.dynamic_mpr
-        setup.peer_service_time = peer.profile.service_time
-        self.driver.connect(setup)
-
-    def qp_to(self, peer):
-        return self.node << 12 | peer.node
-
-    def write(self, peer, data, *, address=0, key=KEY, immediate=None, token=None):
-        buffer = _core.Buffer(data)
-        self.driver.write(self.qp_to(peer), buffer, 0, buffer.size, key, address, immediate, token)
-
-    def stats(self, peer):
-        return self.driver.stats(self.qp_to(peer))
-
-    def pull(self, burst=1):
-        """Everything that the engine will send now: control first, then the ports in turn."""
-        driver, datagrams = self.driver, []
-        while ports := driver.control_ports:
-            datagrams += driver.pull_control(ports.bit_length() - 1, 64)
-        port = self._next_port
-        while ports := driver.data_ports:
-            if ports >> port & 1 and (data := driver.pull_data(port, burst)):
-                datagrams += data
-                self._next_port = (port + 1) % self.planes
-            port = (port + 1) % self.planes
-        driver.drain(self._record)
-        return datagrams
-
-    def _record(self, event):
-        kind, _, value, detail = event
-        if kind == _core.EventKind.written:
-            self.completions.append((detail, _core.Status(value)))
-        elif kind == _core.EventKind.immediate:
-            self.immediates.append(value)
-        elif kind == _core.EventKind.failed:
-            self.failures.append(_core.Status(value))
-        elif kind == _core.EventKind.path_answered:
-            self.path_answers.append(value)
+# Into the switch. So fast that a plane's queue is the bottleneck, and yet no two packets arrive in
+# the same nanosecond, where their order would be drawn from the seed.
+UPLINK_BPS = 400e9
+UNLIMITED = 1 << 30
 
 
 @dataclass
@@ -91,104 +28,122 @@ class Plane:
 
     bits_per_second: float = 100e9
     delay: int = 5 * MICROSECOND  # one way
-    queue_bytes: int = 1 << 30
-    mark_above: int | None = None  # queued bytes beyond which data is marked with ECN
-    loss: float = 0
+    queue_bytes: int = UNLIMITED
+    mark_above: int = UNLIMITED  # queued bytes beyond which data is marked with ECN
+    loss: float = 0  # before the queue
     cut: bool = False
-    lost: int = 0  # at random
-    overflowed: int = 0
-    busy_until: dict = field(default_factory=dict)
-
-    def arrival_time(self, now, datagram, dice):
-        """When the datagram reaches its host, or None if it never does."""
-        if self.cut:
-            return None
-        if self.loss and dice.random() < self.loss:
-            self.lost += 1
-            return None
-        byte_time = 8 * SECOND / self.bits_per_second
-        start = max(now, self.busy_until.get(datagram.destination, 0))
-        queued, size = (start - now) / byte_time, len(datagram.data) + LINK_OVERHEAD
-        if queued + size > self.queue_bytes:
-            self.overflowed += 1
-            return None
-        if self.mark_above is not None and queued > self.mark_above:
-            datagram.congested = datagram.traffic_class != _core.TrafficClass.control
-        self.busy_until[datagram.destination] = end = start + size * byte_time
-        return round(end) + self.delay
+    ports: np.ndarray = field(init=False)  # the switch's, by node
 
 
 class Network:
-    """Runs hosts and planes. Time jumps from one event to the next."""
+    """A host for each profile, from node 1 on.
 
-    def __init__(self, planes, *, burst=1, seed=1):
-        self.planes, self.burst, self.seed = planes, burst, seed
-        self.hosts = {}
-        self.now = 0
-        self.dice = random.Random(seed)
-        # Sees each datagram as it is sent, and returns (extra delay, datagram) for each copy
-        # that should go on.
+    A plane's rate, loss and cut may be changed between runs.
+    """
+
+    def __init__(self, planes, profiles, *, burst=1, seed=1, entropies=16):
+        self.planes, self.dice = planes, random.Random(seed)
+        # Sees each datagram as it reaches its host, and returns (extra delay, datagram) for each
+        # copy that should go on.
         self.tamper: Callable | None = None
-        self.paused_until = {}  # by node: a host that neither reads, sends nor keeps time
-        self._arrivals = []
-        self._order = itertools.count()
-
-    def add_host(self, profile=None, **options):
-        node = len(self.hosts) + 1
-        self.hosts[node] = Host(
-            node, profile or Profile.host(), planes=len(self.planes), seed=self.seed, **options
+        self._fabric = fabric = _star(planes, hosts=len(profiles) + 1)
+        for index, plane in enumerate(planes):
+            plane.ports = fabric.ports_of(fabric.hosts + index)
+        nics = _core.NicSettings()
+        nics.planes, nics.framing, nics.full, nics.burst = len(planes), LINK_OVERHEAD, True, burst
+        nics.engines = [settings_for(p, planes=len(planes), entropies=entropies) for p in profiles]
+        switches = _core.SwitchSettings()
+        switches.classes, switches.trimmed_size = [_core.QueueClass()], 128
+        self.simulator = _core.Simulator(
+            self._arrays(), switches, nics, _core.Routing.ecmp, 0, seed
         )
-        return self.hosts[node]
+        self.simulator.set_routes(forwarding(fabric), fabric.tier)
+        self.hosts = [
+            Verbs(node, profile, _core.SimDriver(self.simulator, node))
+            for node, profile in enumerate(profiles, 1)
+        ]
+        self._applied = None
+
+    @property
+    def now(self):
+        return self.simulator.now // 1000
+
+    def overflowed(self, plane):
+        return int(self.simulator.drops()[plane.ports].sum())
+
+    def queued_bytes(self, plane, host):
+        return int(self.simulator.queued_bytes()[plane.ports[host.node]])
 
     def connect(self, a, b, *, first_psn=100, receives=1 << 20, **options):
+        self._apply_planes()
         rtts = [0 if plane.cut else 2 * plane.delay for plane in self.planes]
         for one, other in ((a, b), (b, a)):
             one.connect(other, rtts=rtts, first_psn=first_psn, peer_first_psn=first_psn, **options)
             one.driver.post_receives(one.qp_to(other), receives)
 
     def run(self, duration, until=None):
-        """Runs for `duration`, or until `until()` is true. Returns whether it became true."""
-        end = self.now + duration
-        while True:
-            for host in self.hosts.values():
-                self._serve(host)
-            if until and until():
-                return True
-            upcoming = [self._wake_time(host) for host in self.hosts.values()]
-            if self._arrivals:
-                upcoming.append(self._arrivals[0][0])
-            self._set_time(min(max(min(upcoming), self.now), end))
-            if min(upcoming) > end:
-                return False
-            self._deliver_due()
+        """Runs for `duration`, or until a host's report makes `until()` true. Returns which."""
+        end, reached = self.now + duration, False
+        self._apply_planes()
+        self._set_taps(self.tamper)
+        try:
+            while True:
+                for node in self.simulator.take_reporting():
+                    host = self.hosts[node - 1]
+                    host.driver.drain(host.record)
+                if until and until():
+                    return True
+                if reached:
+                    return False
+                reached = self.simulator.run(end, 100_000)
+        finally:
+            self._set_taps(None)  # the garbage collector cannot see through a driver
 
-    def _set_time(self, now):
-        self.now = now
-        for host in self.hosts.values():
-            host.driver.now = now
+    def _set_taps(self, tap):
+        for host in self.hosts:
+            host.driver.set_tap(tap)
 
-    def _wake_time(self, host):
-        resumes = self.paused_until.get(host.node, 0)
-        return resumes if resumes > self.now else host.driver.deadline
-
-    def _deliver_due(self):
-        while self._arrivals and self._arrivals[0][0] <= self.now:
-            datagram = heapq.heappop(self._arrivals)[2]
-            resumes = self.paused_until.get(datagram.destination, 0)
-            if resumes > self.now:
-                self._schedule(resumes, datagram)
-            else:
-                self.hosts[datagram.destination].driver.receive(datagram)
-
-    def _serve(self, host):
-        if self.paused_until.get(host.node, 0) > self.now:
+    def _apply_planes(self):
+        state = [(p.bits_per_second, 1.0 if p.cut else p.loss) for p in self.planes]
+        if state == self._applied:
             return
-        host.driver.expire()
-        for sent in host.pull(self.burst):
-            for extra, datagram in self.tamper(sent) if self.tamper else ((0, sent),):
-                arrival = self.planes[datagram.port].arrival_time(self.now, datagram, self.dice)
-                if arrival is not None:
-                    self._schedule(arrival + extra, datagram)
+        self._applied = state
+        for plane, (rate, loss) in zip(self.planes, state, strict=True):
+            self._set_links(plane.ports, rate, 0.0)
+            self._set_links(self._fabric.peer[plane.ports], UPLINK_BPS, loss)
 
-    def _schedule(self, time, datagram):
-        heapq.heappush(self._arrivals, (time, next(self._order), datagram))
+    def _set_links(self, ports, rate, loss):
+        each = np.ones(len(ports))
+        self.simulator.set_links(ports, each * loss, picos_per_byte(each * rate), each > 0)
+
+    def _arrays(self):
+        fabric = self._fabric
+
+        def of_planes(name, kind):
+            return np.array([getattr(p, name) for p in self.planes], kind)[fabric.port_plane]
+
+        return SimpleNamespace(
+            first_port=fabric.first_port,
+            engine_of=np.maximum(np.arange(fabric.hosts, dtype=np.int32) - 1, 0),
+            owner=fabric.owner,
+            peer=fabric.peer,
+            delay=1000 * of_planes("delay", np.int64) * (fabric.owner >= fabric.hosts),
+            picos_per_byte=picos_per_byte(fabric.rate_bps),
+            queue_limit=of_planes("queue_bytes", np.uint32),
+            control_limit=of_planes("queue_bytes", np.uint32),
+            ecn_min=of_planes("mark_above", np.uint32),
+            ecn_max=of_planes("mark_above", np.uint32),
+            headroom=np.zeros(fabric.ports, np.uint32),
+        )
+
+
+def _star(planes, hosts):
+    count = len(planes)
+    return wire(
+        [Links(np.arange(hosts), hosts + plane, round(UPLINK_BPS), 0) for plane in range(count)],
+        hosts=hosts,
+        planes=count,
+        tier=[HOST] * hosts + [LEAF] * count,
+        plane=[-1] * hosts + list(range(count)),
+        latency_ps=[0] * (hosts + count),
+    )

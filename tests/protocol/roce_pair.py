@@ -5,7 +5,7 @@ from scapy.contrib.roce import BTH
 from plait import _core
 from plait.profiles import MICROSECOND
 from plait.sim.roce import Nic
-from tests.protocol.network import Host
+from tests.protocol.host import Host
 
 PMTU = 1024
 TIMEOUT = 100 * MICROSECOND

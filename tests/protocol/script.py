@@ -2,7 +2,7 @@
 
 from plait import _core
 from plait.profiles import MICROSECOND, Profile
-from tests.protocol.network import FIRST_SOURCE_PORT, KEY, Host
+from tests.protocol.host import FIRST_SOURCE_PORT, KEY, Host
 from tests.protocol.packets import (
     PSNS,
     Op,

@@ -5,7 +5,8 @@ import pytest
 from plait import _core
 from plait._core import Status
 from plait.profiles import MILLISECOND, SECOND, Profile
-from tests.protocol.network import KEY, Network, Plane
+from tests.protocol.host import KEY
+from tests.protocol.network import Network, Plane
 from tests.protocol.packets import Op, Packet, Reason, Syndrome, only
 from tests.protocol.script import PMTU, Script, message, write
 
@@ -168,8 +169,9 @@ def test_a_silent_peer_fails_every_write_at_the_deadline(profile, rtts):
 @pytest.mark.parametrize("profile", [Profile.spec, Profile.host])
 @pytest.mark.parametrize("seed", range(10))
 def test_exactly_the_faulty_write_fails_however_much_is_lost(profile, seed):
-    network = Network([Plane(loss=0.2, delay=delay) for delay in (2000, 9000)], seed=seed)
-    a, b = network.add_host(profile()), network.add_host(profile())
+    planes = [Plane(loss=0.2, delay=delay) for delay in (2000, 9000)]
+    network = Network(planes, [profile()] * 2, seed=seed)
+    a, b = network.hosts
     network.connect(a, b)
     b.register(SIZE)
     for token in range(6):

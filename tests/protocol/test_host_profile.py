@@ -1,39 +1,46 @@
 """Profile `host`: its congestion control, under bulk traffic on virtual time."""
 
-from dataclasses import dataclass, field
+from collections import defaultdict
+from dataclasses import dataclass
+from math import inf
+from statistics import median
 
 import pytest
 
-from plait.profiles import MICROSECOND, MILLISECOND, SECOND
-from tests.protocol.network import Network, Plane
+from plait.profiles import MICROSECOND, MILLISECOND, SECOND, Profile
+from tests.protocol.network import LINK_OVERHEAD, UPLINK_BPS, Network, Plane
 
 US, MS = MICROSECOND, MILLISECOND
 HEADERS = 74  # on the wire, for each data packet
 MESSAGE = 1 << 20
 
 
-@dataclass
-class Link(Plane):
-    """A plane that may jitter, and pass a burst at once as a token bucket does."""
-
-    queue_bytes: int = 16 << 20
-    bucket_bytes: int = 0
-    jitter: int = 0
-    last_arrival: dict = field(default_factory=dict)
-
-    def arrival_time(self, now, datagram, dice):
-        credit = self.bucket_bytes * 8 * SECOND / self.bits_per_second
-        time = super().arrival_time(now - credit, datagram, dice)
-        if time is None:
-            return None
-        time = max(time, now + self.delay) + round(dice.random() * self.jitter)
-        time = max(time, self.last_arrival.get(datagram.destination, 0))
-        self.last_arrival[datagram.destination] = time
-        return time
+def link(mbit, rtt=100 * US, *, queue_bytes=16 << 20, **options):
+    return Plane(mbit * 1e6, rtt // 2, queue_bytes, **options)
 
 
-def link(mbit, rtt=100 * US, **options):
-    return Link(mbit * 1e6, rtt // 2, **options)
+class Shaper:
+    """A tamper for what a host adds and no switch does: jitter that keeps the order and, with a
+    bucket, a limit like `tc tbf`'s that passes a burst at once. That then sets the planes' rate."""
+
+    def __init__(self, network, jitter, bucket_bytes):
+        self.network, self.jitter, self.bucket_bytes = network, jitter, bucket_bytes
+        self.byte_times = [8 * SECOND / plane.bits_per_second for plane in network.planes]
+        self.paid_until, self.last = defaultdict(lambda: -inf), defaultdict(int)
+        if bucket_bytes:
+            for plane in network.planes:
+                plane.bits_per_second = UPLINK_BPS
+
+    def __call__(self, datagram):
+        time = now = self.network.now
+        way, byte_time = (datagram.port, datagram.destination), self.byte_times[datagram.port]
+        if self.bucket_bytes:
+            start = max(self.paid_until[way], now - self.bucket_bytes * byte_time)
+            self.paid_until[way] = start + (len(datagram.data) + LINK_OVERHEAD) * byte_time
+            time = max(now, self.paid_until[way])
+        time = round(time + self.network.dice.random() * self.jitter)
+        self.last[way] = max(time, self.last[way] + 1)  # a tie would be shuffled
+        return [(self.last[way] - now, datagram)]
 
 
 @dataclass
@@ -48,12 +55,25 @@ class Measured:
 class Bench:
     """Senders that write to one receiver for as long as they are in `active`."""
 
-    def __init__(self, *planes, senders=1, burst=15, pmtu=4096, backlog=8, **options):
-        self.network = Network(list(planes), burst=burst)
+    def __init__(
+        self,
+        *planes,
+        senders=1,
+        burst=15,
+        pmtu=4096,
+        backlog=8,
+        seed=1,
+        jitter=0,
+        bucket_bytes=0,
+        **options,
+    ):
+        self.network = Network(planes, [Profile.host()] * (1 + senders), burst=burst, seed=seed)
         self.planes, self.pmtu, self.backlog = planes, pmtu, backlog
-        self.receiver = self.network.add_host()
+        self._shaped_rate = bucket_bytes and sum(plane.bits_per_second for plane in planes)
+        if jitter or bucket_bytes:
+            self.network.tamper = Shaper(self.network, jitter, bucket_bytes)
+        self.receiver, *self.senders = self.network.hosts
         self.receiver.register(MESSAGE)
-        self.senders = [self.network.add_host() for _ in range(senders)]
         self.sender = self.senders[0]
         self.active = list(self.senders)
         self._posted = dict.fromkeys(self.senders, 0)
@@ -81,7 +101,7 @@ class Bench:
         overflowed, sent, resent, duplicates, *received = (
             new - old for new, old in zip(self._counts(), before, strict=True)
         )
-        capacity = sum(plane.bits_per_second for plane in self.planes)
+        capacity = self._shaped_rate or sum(plane.bits_per_second for plane in self.planes)
         bits = sum(received) * (self.pmtu + HEADERS) * 8
         return Measured(
             use=bits * SECOND / (self.network.now - start) / capacity,
@@ -106,7 +126,7 @@ class Bench:
         sending = [sender.stats(self.receiver) for sender in self.senders]
         receiving = [self.receiver.stats(sender) for sender in self.senders]
         return (
-            sum(plane.overflowed for plane in self.planes),
+            sum(self.network.overflowed(plane) for plane in self.planes),
             sum(plane.packets for stats in sending for plane in stats.planes),
             sum(plane.retransmits for stats in sending for plane in stats.planes),
             sum(stats.duplicates for stats in receiving),
@@ -164,8 +184,8 @@ def test_fills_planes_of_unequal_delay(rtt):
 @pytest.mark.parametrize(("loss", "kept"), [(0.01, 0.95), (0.1, 0.85)])
 @pytest.mark.parametrize("rtt", [30 * US, 20 * MS])
 def test_random_loss_costs_little_and_only_what_is_lost_is_resent(rtt, loss, kept):
-    planes = [link(200, rtt, loss=loss, bucket_bytes=64_000, jitter=100 * US) for _ in range(2)]
-    bench = Bench(*planes, backlog=32)
+    planes = [link(200, rtt, loss=loss) for _ in range(2)]
+    bench = Bench(*planes, backlog=32, bucket_bytes=64_000, jitter=100 * US)
     duration = 300 * MS + 20 * rtt
     result = bench.measure(duration, after=duration)
     assert result.use > kept
@@ -173,14 +193,14 @@ def test_random_loss_costs_little_and_only_what_is_lost_is_resent(rtt, loss, kep
 
 
 def test_jitter_far_above_the_smallest_rtt_does_not_starve_a_plane():
-    bench = Bench(link(2000, 20 * US, bucket_bytes=64_000, jitter=300 * US))
+    bench = Bench(link(2000, 20 * US), bucket_bytes=64_000, jitter=300 * US)
     result = bench.measure(100 * MS, after=50 * MS)
     assert result.use > 0.95
     assert result.resent == 0
 
 
 def test_chance_losses_do_not_collapse_a_fast_window():
-    bench = Bench(link(10_000, 20 * US, jitter=100 * US, loss=0.01), backlog=2)
+    bench = Bench(link(10_000, 20 * US, loss=0.01), backlog=2, jitter=100 * US)
     bench.run(50 * MS)
     windows = []
     for _ in range(400):
@@ -225,9 +245,10 @@ def test_backs_off_from_a_shallow_queue(mbit, rtt, queue, duration, loss):
     assert result.overflow < 0.025
 
 
-def test_overflow_does_not_hide_behind_loss_that_has_ended():
+@pytest.mark.parametrize("seed", range(8))
+def test_overflow_does_not_hide_behind_loss_that_has_ended(seed):
     plane = link(500, queue_bytes=48_000, loss=0.1)
-    bench = Bench(plane)
+    bench = Bench(plane, seed=seed)
     bench.run(300 * MS)
     plane.loss = 0
     assert bench.measure(600 * MS, after=600 * MS).overflow < 0.02
@@ -247,14 +268,19 @@ def test_slows_down_for_congestion_marks():
 
 @pytest.mark.parametrize("queue", [100_000, 16 << 20])
 def test_latecomers_get_a_fair_share(queue):
-    bench = Bench(link(100, queue_bytes=queue), senders=3)
-    bench.active.clear()
-    for sender in bench.senders:
-        bench.active.append(sender)
-        bench.run(700 * MS)
-    result = bench.measure(3 * SECOND, after=2 * SECOND)
-    assert result.use > 0.95
-    assert max(result.shares) < 2 * min(result.shares)
+    # At a drop-tail queue the shares turn on the senders' phases, so one run proves little.
+    ratios = []
+    for gap in range(700, 711):
+        bench = Bench(link(100, queue_bytes=queue), senders=3)
+        bench.active.clear()
+        for sender in bench.senders:
+            bench.active.append(sender)
+            bench.run(gap * MS)
+        result = bench.measure(3 * SECOND, after=2 * SECOND)
+        assert result.use > 0.95
+        ratios.append(max(result.shares) / min(result.shares))
+    assert median(ratios) < 1.7
+    assert max(ratios) < (3 if queue == 100_000 else 2)
 
 
 def test_an_incast_is_fair_and_its_delay_does_not_grow():
@@ -280,7 +306,7 @@ def test_a_scheduler_pause_causes_no_resends_and_keeps_the_window(end, pause):
     bench.run(50 * MS)
     usual = bench.state.window
     for _ in range(5):
-        bench.network.paused_until[getattr(bench, end).node] = bench.network.now + pause
+        getattr(bench, end).driver.pause(pause)
         bench.run(pause)
         for _ in range(20):
             bench.run(MS)
@@ -301,15 +327,14 @@ def test_follows_a_change_of_rate():
 
 
 def test_follows_a_route_that_gets_longer():
-    plane = link(100)
-    bench = Bench(plane)
+    bench = Bench(link(100))
     bench.run(500 * MS)
-    plane.delay = 10 * MS
+    bench.network.tamper = lambda datagram: [(10 * MS, datagram)]
     assert bench.measure(500 * MS, after=3 * SECOND).use > 0.9
 
 
 def test_light_traffic_does_not_inflate_the_window():
-    bench = Bench(link(500, bucket_bytes=64_000))
+    bench = Bench(link(500), bucket_bytes=64_000)
     bench.active.clear()
     for _ in range(300):
         bench.write(bench.sender, 32_000)

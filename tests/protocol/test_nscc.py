@@ -263,8 +263,8 @@ def test_service_time_is_taken_out_of_the_rtt(timestamps):
 
 def test_incast_fills_the_link_fairly_and_keeps_the_queue_short():
     plane = Plane(delay=5700, queue_bytes=750_000, mark_above=75_000)
-    network, profile = Network([plane]), Profile.spec()
-    sink, *senders = (network.add_host(profile) for _ in range(8))
+    network = Network([plane], [Profile.spec()] * 8)
+    sink, *senders = network.hosts
     sink.register(8 << 20)
     data = bytes(8 << 20)
     for sender in senders:
@@ -275,12 +275,12 @@ def test_incast_fills_the_link_fairly_and_keeps_the_queue_short():
         return [sink.stats(sender).packets_received for sender in senders]
 
     network.run(MILLISECOND)
-    before, overflowed = received(), plane.overflowed
+    before, overflowed = received(), network.overflowed(plane)
     network.run(2 * MILLISECOND)
     shares = [after - count for after, count in zip(received(), before, strict=True)]
     assert sum(shares) * 4096 * 8 / (2 * MILLISECOND) > 92  # Gb/s
     assert sum(shares) ** 2 / (7 * sum(share**2 for share in shares)) > 0.9  # Jain's index
-    assert plane.overflowed == overflowed
-    assert plane.busy_until[sink.node] - network.now < 2 * RTT
+    assert network.overflowed(plane) == overflowed
+    assert network.queued_bytes(plane, sink) * 8 / 100 < 2 * RTT  # at 100 bits a nanosecond
     assert network.run(10 * MILLISECOND, lambda: all(s.completions for s in senders))
     assert {status for s in senders for _, status in s.completions} == {Status.ok}

@@ -6,7 +6,8 @@ import pytest
 
 from plait._core import Status
 from plait.profiles import MICROSECOND, MILLISECOND, SECOND, Profile
-from tests.protocol.network import FIRST_SOURCE_PORT, Network, Plane
+from tests.protocol.host import FIRST_SOURCE_PORT
+from tests.protocol.network import Network, Plane
 from tests.protocol.packets import (
     ENDPOINT_QP,
     EV_PROBE,
@@ -180,8 +181,8 @@ class Transfer:
         rate, delay = 10e9 / self.scale, 5 * MICROSECOND * self.scale
         profile = Profile.spec(link_gbps=40, rtt_us=14) if name == "spec" else Profile.host()
         planes = [Plane(rate, delay, loss=loss, cut=plane == cut) for plane in range(4)]
-        self.network = Network(planes)
-        self.a, self.b = self.network.add_host(profile), self.network.add_host(profile)
+        self.network = Network(planes, [profile] * 2)
+        self.a, self.b = self.network.hosts
         self.network.connect(self.a, self.b)
         self.b.register(1 << 16)
         data = bytes(1 << 16)
@@ -259,7 +260,7 @@ def test_random_loss_on_every_path_does_not_retire_them_all(name):
 def test_a_peer_that_pauses_loses_no_plane(name):
     transfer = Transfer(name)
     transfer.run(300)
-    transfer.network.paused_until[2] = transfer.network.now + 200 * MICROSECOND * transfer.scale
+    transfer.b.driver.pause(200 * MICROSECOND * transfer.scale)
     for _ in range(40):
         transfer.run(10)
         assert all(stats.up for stats in transfer.planes)
@@ -272,8 +273,8 @@ def test_a_peer_that_pauses_loses_no_plane(name):
 def test_small_writes_one_at_a_time_learn_to_avoid_a_plane_that_is_dead_one_way(
     profile, plane, source
 ):
-    network = Network([Plane() for _ in range(3)])
-    a, b = network.add_host(profile()), network.add_host(profile())
+    network = Network([Plane() for _ in range(3)], [profile()] * 2)
+    a, b = network.hosts
     network.connect(a, b)
     b.register(8)
     network.tamper = lambda d: () if (d.port, d.source) == (plane, source) else ((0, d),)

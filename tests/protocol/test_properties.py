@@ -12,7 +12,8 @@ import pytest
 from plait import _core
 from plait._core import Status, TrafficClass
 from plait.profiles import MICROSECOND, MILLISECOND, SECOND, Profile
-from tests.protocol.network import FIRST_SOURCE_PORT, KEY, Network, Plane
+from tests.protocol.host import FIRST_SOURCE_PORT, KEY
+from tests.protocol.network import Network, Plane
 from tests.protocol.packets import PSNS, WRITES, Op, Packet, Reason, Syndrome, fields, layout_of
 from tests.protocol.script import PMTU, Script
 
@@ -121,11 +122,10 @@ def test_under_any_faults_every_write_arrives_once_and_in_order(name, seed):
         Plane(dice.choice([1e9, 25e9]), dice.randrange(1000, 6000), dice.choice([30_000, 1 << 30]))
         for _ in range(dice.randint(1, 4))
     ]
-    network = Network(planes, burst=dice.choice([1, 4, 15]), seed=seed)
-    entropies, pmtu = dice.choice([1, 2, 16]), dice.choice([256, 1024, 4096])
-    a, b = hosts = [
-        network.add_host(random_profile(name, dice), entropies=entropies) for _ in range(2)
-    ]
+    burst, entropies = dice.choice([1, 4, 15]), dice.choice([1, 2, 16])
+    pmtu, profiles = dice.choice([256, 1024, 4096]), [random_profile(name, dice) for _ in range(2)]
+    network = Network(planes, profiles, burst=burst, seed=seed, entropies=entropies)
+    a, b = hosts = network.hosts
     network.connect(a, b, pmtu=pmtu, first_psn=dice.choice([0, PSNS - 50, dice.randrange(PSNS)]))
     streams = [Stream(a, b, dice, pmtu), Stream(b, a, dice, pmtu)]
 
@@ -141,7 +141,7 @@ def test_under_any_faults_every_write_arrives_once_and_in_order(name, seed):
         if dice.random() < 0.3:
             driver.set_port(dice.randrange(len(planes)), dice.random() < 0.3)
         if dice.random() < 0.3:
-            network.paused_until[dice.choice(hosts).node] = network.now + dice.randrange(2 * span)
+            dice.choice(hosts).driver.pause(dice.randrange(2 * span))
         network.run(dice.choice([span // 20, span, 3 * span]), done)
 
     network.tamper = None

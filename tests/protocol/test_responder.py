@@ -8,7 +8,7 @@ import pytest
 
 from plait import _core
 from plait.profiles import Profile
-from tests.protocol.network import Host
+from tests.protocol.host import Host
 from tests.protocol.packets import Op, Packet, Reason, Syndrome, nominal_size, only
 from tests.protocol.script import PMTU, RTT, Script, message, write
 

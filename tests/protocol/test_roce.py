@@ -13,7 +13,7 @@ from plait.errors import ConfigError
 from plait.profiles import MICROSECOND
 from plait.sim.roce import Nic
 from tests.protocol import packets
-from tests.protocol.network import KEY
+from tests.protocol.host import KEY
 from tests.protocol.roce_pair import (
     ACK,
     FIRST,

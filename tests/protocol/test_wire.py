@@ -8,7 +8,7 @@ import pytest
 
 from plait import _core
 from plait.profiles import Profile
-from tests.protocol.network import KEY
+from tests.protocol.host import KEY
 from tests.protocol.packets import (
     ROCE_PORT,
     WRITES,

@@ -7,6 +7,7 @@ import pytest
 from plait import _core
 from plait._core import Status
 from plait.profiles import MICROSECOND, SECOND, Profile
+from tests.protocol.host import Host
 from tests.protocol.network import Network, Plane
 from tests.protocol.packets import PSNS, Op, Reason, decode, only, psns
 from tests.protocol.script import PMTU, RTT, Script, T, message, write
@@ -40,14 +41,32 @@ def test_a_requester_follows_the_psn_across_zero(first):
 
 
 def pair(profile):
-    network = Network([Plane()])
-    a, b = network.add_host(profile), network.add_host(profile)
-    network.connect(a, b)
-    return a, b
+    network = Network([Plane(delay=RTT // 2)], [profile] * 2)
+    network.connect(*network.hosts)
+    return network, *network.hosts
+
+
+def test_msn_and_rqmsn_wrap():
+    (network, a, b), count = pair(Profile.spec(max_immediates=1000)), (1 << 16) + 100
+    last_sent = {}
+
+    def watch(datagram):
+        last_sent[datagram.source] = datagram
+        return [(0, datagram)]
+
+    for n in range(count - 1):
+        a.write(b, b"", immediate=n, token=n)
+    network.run(SECOND)
+    network.tamper = watch
+    a.write(b, b"", immediate=count - 1, token=count - 1)
+    network.run(SECOND)
+    assert decode(last_sent[a.node].data[:-4])["msn rqmsn"] == (100, 100)
+    assert b.immediates == list(range(count))
+    assert a.completions == [(n, Status.ok) for n in range(count)]
 
 
 def round_trip(a, b):
-    """Carries one window there and its feedback back, faster than a `Network` would."""
+    """Carries one whole window there, and then its feedback back, so that it can be counted."""
     sent = a.pull(burst=64)
     a.driver.now = b.driver.now = a.driver.now + RTT
     for datagram in sent:
@@ -57,19 +76,10 @@ def round_trip(a, b):
     return sent
 
 
-def test_msn_and_rqmsn_wrap():
-    (a, b), count = pair(Profile.spec(max_immediates=1000)), (1 << 16) + 100
-    for n in range(count):
-        a.write(b, b"", immediate=n, token=n)
-    while sent := round_trip(a, b):
-        last = sent[-1]
-    assert decode(last.data[:-4])["msn rqmsn"] == (100, 100)
-    assert b.immediates == list(range(count))
-    assert a.completions == [(n, Status.ok) for n in range(count)]
-
-
 def test_rcvd_bytes_wraps_at_4_gib_and_the_window_stays_exact():
-    a, b = pair(Profile.spec(sack_threshold=200_000))
+    a, b = (Host(node, Profile.spec(sack_threshold=200_000)) for node in (1, 2))
+    a.connect(b, rtts=[10 * MICROSECOND])
+    b.connect(a, rtts=[10 * MICROSECOND])
     data = b.register(1 << 18)[:]
     for _ in range(16_100):
         a.write(b, data)

@@ -1,0 +1,88 @@
+"""One engine under the bare verbs, and what it has reported."""
+
+from plait import _core
+from plait.profiles import SECOND, engine_settings
+
+FIRST_SOURCE_PORT = 49152
+KEY = 0x1234
+
+
+def settings_for(profile, *, planes=1, entropies=16, give_up_after=10 * SECOND):
+    return engine_settings(
+        profile,
+        planes=planes,
+        entropies=entropies,
+        first_source_port=FIRST_SOURCE_PORT,
+        give_up_after=give_up_after,
+    )
+
+
+class Verbs:
+    """The same under any driver."""
+
+    def __init__(self, node, profile, driver):
+        self.node, self.profile, self.driver = node, profile, driver
+        self.completions = []  # (token, status)
+        self.immediates = []
+        self.failures = []
+        self.path_answers = []
+
+    def register(self, size, key=KEY, only_qp=0):
+        memory = bytearray(size)
+        assert self.driver.add_region(key, _core.Buffer(memory, True), only_qp)
+        return memory
+
+    def connect(self, peer, *, rtts, pmtu=4096, first_psn=100, peer_first_psn=100, peer_buffer=0):
+        setup = _core.ConnectionSetup()
+        setup.node, setup.qp, setup.peer_qp = peer.node, self.qp_to(peer), peer.qp_to(self)
+        setup.first_psn, setup.peer_first_psn = first_psn, peer_first_psn
+        setup.pmtu, setup.plane_rtts, setup.peer_buffer = pmtu, rtts, peer_buffer
+        setup.peer_mpr = peer.profile.mpr
+        setup.peer_max_immediates = peer.profile.max_immediates
+        setup.peer_dynamic_mpr = peer.profile.dynamic_mpr
+        setup.peer_service_time = peer.profile.service_time
+        self.driver.connect(setup)
+
+    def qp_to(self, peer):
+        return self.node << 12 | peer.node
+
+    def write(self, peer, data, *, address=0, key=KEY, immediate=None, token=None):
+        buffer = _core.Buffer(data)
+        self.driver.write(self.qp_to(peer), buffer, 0, buffer.size, key, address, immediate, token)
+
+    def stats(self, peer):
+        return self.driver.stats(self.qp_to(peer))
+
+    def record(self, event):
+        kind, _, value, detail = event
+        if kind == _core.EventKind.written:
+            self.completions.append((detail, _core.Status(value)))
+        elif kind == _core.EventKind.immediate:
+            self.immediates.append(value)
+        elif kind == _core.EventKind.failed:
+            self.failures.append(_core.Status(value))
+        elif kind == _core.EventKind.path_answered:
+            self.path_answers.append(value)
+
+
+class Host(Verbs):
+    """The test carries its datagrams and sets its clock."""
+
+    def __init__(self, node, profile, *, planes=1, seed=1, **options):
+        settings = settings_for(profile, planes=planes, **options)
+        super().__init__(node, profile, _core.ManualDriver(settings, node, seed * 1000 + node))
+        self.planes, self._next_port = planes, 0
+
+    def pull(self, burst=1):
+        """Everything that the engine will send now: control first, then the ports in turn."""
+        driver, datagrams = self.driver, []
+        while ports := driver.control_ports:
+            datagrams += driver.pull_control(ports.bit_length() - 1, 64)
+        port = self._next_port
+        while ports := driver.data_ports:
+            if ports >> port & 1 and (data := driver.pull_data(port, burst)):
+                datagrams += data
+                self._next_port = (port + 1) % self.planes
+            port = (port + 1) % self.planes
+        driver.drain(self.record)
+        return datagrams
