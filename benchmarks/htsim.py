@@ -45,7 +45,9 @@ def matrix(hosts: int, flows: list[str], triggers: int = 0) -> str:
 
 
 def at_once(hosts: int, pairs: list[tuple[int, int]], size: int = 2_000_000) -> str:
-    return matrix(hosts, [f"{a}->{b} id {n} start 0 size {size}" for n, (a, b) in enumerate(pairs, 1)])
+    return matrix(
+        hosts, [f"{a}->{b} id {n} start 0 size {size}" for n, (a, b) in enumerate(pairs, 1)]
+    )
 
 
 def chained(hosts: int, chains: list[list[tuple[int, int]]], size: int) -> str:
@@ -70,7 +72,9 @@ def permutation(hosts: int, size: int = 2_000_000) -> str:
 
 
 def incast(hosts: int, senders: int = 32, size: int = 2_000_000) -> str:
-    return at_once(hosts, [(hosts // 2 + i * hosts // (2 * senders), 0) for i in range(senders)], size)
+    return at_once(
+        hosts, [(hosts // 2 + i * hosts // (2 * senders), 0) for i in range(senders)], size
+    )
 
 
 @dataclass(frozen=True)
@@ -116,7 +120,9 @@ def cases() -> Iterator[Case]:
     slow = topology(64, (8, 8), (8, 0), gbps=25, latency_ns=3000)
     yield Case("Permutation, 64, 25G, 3 us, 20 MB", slow, permutation(64, 20_000_000))
     yield Case("Permutation, 128, 50 KB", three, permutation(128, 50_000))
-    yield Case("Incast of 8, 200G", topology(64, (8, 8), (8, 0), gbps=200), incast(64, 8, 4_000_000))
+    yield Case(
+        "Incast of 8, 200G", topology(64, (8, 8), (8, 0), gbps=200), incast(64, 8, 4_000_000)
+    )
 
 
 def htsim_command(binary: Path, case: Case, folder: Path, seed: int) -> list[str]:
@@ -147,7 +153,9 @@ def plait_times(case: Case, folder: Path, seed: int) -> list[float]:
         rates[ports] = rates[fabric.peer[ports]] = rates[ports] // 4
         fabric = replace(fabric, rate_bps=rates)
     flows = read_traffic(traffic, fabric).flows
-    outcome = run(Experiment(fabric=fabric, flows=flows, transport=Transport(profile="htsim"), seed=seed))
+    outcome = run(
+        Experiment(fabric=fabric, flows=flows, transport=Transport(profile="htsim"), seed=seed)
+    )
     if outcome.stuck:
         raise SystemExit(f"plait did not finish {case.name}")
     return list((outcome.finished - outcome.started) / MICROSECOND)
