@@ -1,6 +1,7 @@
 """The ``plait`` command. Modules here import the rest of plait only once a command runs."""
 
 import logging
+import os
 import sys
 
 from plait.errors import ConfigError, MismatchError, PlaitError
@@ -21,5 +22,11 @@ def main() -> None:
     except PlaitError as error:
         print(f"plait: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT if isinstance(error, ConfigError | MismatchError) else FAILED)
+    except (OSError, MemoryError) as error:  # a full disk or a closed pipe, for instance
+        print(
+            f"plait: {'out of memory' if isinstance(error, MemoryError) else error}",
+            file=sys.stderr,
+        )
+        os._exit(FAILED)  # an ordinary exit would try the same output again
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plait import _core
-from plait.fabric.routing import forwarding, path_costs
+from plait.fabric.graph import Fabric, Forwarding
+from plait.fabric.routing import forwarding
 from plait.sim.hosts import nic_ports
 from plait.sim.model import MICROSECOND, Experiment
 from plait.sim.world import World
@@ -35,6 +36,25 @@ def find_cycle(edges: Iterable[tuple[int, int]]) -> tuple[int, ...]:
     return () if at is None else tuple(walk)[walk[at] :]
 
 
+def _connected(
+    fabric: Fabric,
+    routes: Forwarding,
+    dead: NDArray[np.bool_],
+    sources: NDArray[np.int32],
+    destinations: NDArray[np.int32],
+) -> NDArray[np.bool_]:
+    """Whether any plane still joins each pair of hosts."""
+    if fabric.rail_only:  # the fabric carries it to the source's rail in the other server
+        rails = fabric.hosts_per_server
+        destinations = destinations - destinations % rails + sources % rails
+    first, last = nic_ports(fabric)[sources], nic_ports(fabric)[destinations]
+    switch, edge = fabric.neighbour[first], routes.edge[fabric.neighbour[last]]
+    known = (routes.first_edge[switch] <= edge) & (edge < routes.end_edge[switch])
+    entry = np.where(known, routes.row[switch] + edge - routes.first_edge[switch], 0)
+    joined = (routes.edge[switch] == edge) | (known & (routes.entries[entry] != 0))
+    return np.asarray((joined & ~dead[first] & ~dead[last]).any(axis=1))
+
+
 def explain(
     experiment: Experiment,
     world: World,
@@ -47,10 +67,10 @@ def explain(
     fabric, flows = experiment.fabric, experiment.flows
     dead = world.timeline.dead_ports
     dead = dead | dead[fabric.peer]
-    cut_off = dead[nic_ports(fabric)].all(axis=1)
+    cut_off = np.asarray(dead[nic_ports(fabric)].all(axis=1))
     ends = flows.source[unfinished], flows.destination[unfinished]
     routes = forwarding(fabric, dead) if dead.any() else world.routes
-    no_path = ~path_costs(fabric, routes, *ends).reachable & (fabric.planes == 1)
+    no_path = ~_connected(fabric, routes, dead, *ends)
     patience = f"{experiment.transport.give_up_after / MICROSECOND:,.0f} us"
 
     def reason(flow: int, source: int, destination: int, partitioned: bool) -> str:

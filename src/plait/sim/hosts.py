@@ -62,7 +62,8 @@ def base_rtt(longest: PathCosts, sizes: PacketSizes) -> int:
 
 def nic_ports(fabric: Fabric) -> NDArray[np.int32]:
     """A row for each host, and a column for each plane."""
-    return fabric.first_port[: fabric.hosts, None] + np.arange(fabric.planes, dtype=np.int32)
+    ports = fabric.first_port[: fabric.hosts, None] + np.arange(fabric.planes)
+    return ports.astype(np.int32)
 
 
 def uses_trimming(transport: Transport, switching: Switching) -> bool:

@@ -17,7 +17,7 @@ Progress = Callable[[int, int], None]
 """Is given the simulated picoseconds and the finished flows, several times a second."""
 
 _MAX_QUEUE_PAIRS = 1024
-_COLUMNS = {
+_COLUMNS: dict[str, type[np.generic]] = {
     "source": np.int32,
     "destination": np.int32,
     "connection": np.int32,
