@@ -63,19 +63,10 @@ def test_a_write_takes_as_long_as_a_flow_and_needs_no_thread_or_socket(
 def exchange(protocol, seed, trouble):
     """Three hosts write to a fourth, and it to them. Returns all that they saw, and when."""
     dice, trace = random.Random(seed), []
+    flap = {"kind": "flap", "nic": 7, "down": "40us", "up": "25us", "times": 10}
     troubles = {
         "loss": {"faults": [{"kind": "loss", "plane": p, "rate": "2%"} for p in (0, 1)]},
-        "flaps": {
-            "faults": {
-                "kind": "flap",
-                "nic": 7,
-                "plane": seed % 2,
-                "at": "30us",
-                "down": "40us",
-                "up": "25us",
-                "times": 10,
-            }
-        },
+        "flaps": {"faults": [flap | {"plane": p, "at": f"{30 + 20 * p}us"} for p in (0, 1)]},
         "shallow queues": {
             "switches": {"queue": "9KB", "classes": [{"name": "lossy", "lossless": False}]}
         },
