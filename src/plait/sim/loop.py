@@ -39,7 +39,7 @@ class _Loop(asyncio.BaseEventLoop):
     def time(self) -> float:
         return self._clock.now()
 
-    def run_in_executor(self, *args: Any, **kwargs: Any) -> Any:
+    def run_in_executor(self, *_: Any) -> Any:  # type: ignore[override]
         raise ConfigError("there are no threads on virtual time")
 
     def _process_events(self, events: list[Any]) -> None:
