@@ -109,8 +109,7 @@ void Nics::launch(Node host, PortId port, FrameId id, bool urgent) {
   frame.ecn_capable = !control;
   frame.trimmable = !control && envelope.traffic_class != TrafficClass::no_trim;
   frame.congested = frame.trimmed = frame.trimmed_last_hop = false;
-  const uint64_t flow = (uint64_t{host} << 20 ^ destination) << 24 ^ packet.header.bth.qp;
-  frame.selector = router_.selector(flow, envelope.source_port());
+  frame.selector = router_.selector(host, destination, packet.header.bth.qp, envelope.source_port());
   if (settings_.full) encode(id);
 
   // On a rail-only fabric, go to our own rail's host in the destination's server.

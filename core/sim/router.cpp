@@ -29,8 +29,14 @@ void Router::set_tables(const RouteArrays& arrays) {
   group_ports_.assign(arrays.group_ports.begin(), arrays.group_ports.end());
 }
 
-// Each queue pair has EVs of its own, picked without regard to any other's.
-uint32_t Router::selector(uint64_t flow, uint16_t source_port) const {
+// Under hashing each queue pair has EVs of its own, picked without regard to any other's. A source
+// route is the same both ways, so that an answer retraces the path of its request.
+uint32_t Router::selector(Node source, Node destination, uint32_t qp, uint16_t source_port) const {
+  if (routing_ == Routing::structured || routing_ == Routing::srv6) {
+    if (source > destination) std::swap(source, destination);
+    qp = 0;
+  }
+  const uint64_t flow = (uint64_t{source} << 20 ^ destination) << 24 ^ qp;
   return (mix(flow ^ salt_) >> 2) + source_port * path_stride;
 }
 

@@ -29,8 +29,8 @@ class Router {
 
   void set_tables(const RouteArrays& arrays);
 
-  // The selector that a packet starts with. `flow` stands for its addresses and queue pair.
-  uint32_t selector(uint64_t flow, uint16_t source_port) const;
+  // The selector that a packet starts with.
+  uint32_t selector(Node source, Node destination, uint32_t qp, uint16_t source_port) const;
   // Sends the frame towards the host that owns `host_port`.
   void aim(Frame& frame, PortId host_port) const {
     frame.exit = exits_[host_port].port;

@@ -65,7 +65,8 @@ def test_random_loss_has_its_rate_and_mrc_resends_only_that(share):
     outcome = simulate(fabric, flows([(n, n + 8) for n in range(8)], 30_000_000), faults=[lossy])
     sent = outcome.ports["packets"][:8].sum()
     assert total(outcome, "drops") == pytest.approx(share * sent, abs=4 * (share * sent) ** 0.5)
-    assert 0.5 * total(outcome, "drops") < outcome.retransmits < 1.05 * total(outcome, "drops")
+    resent = outcome.retransmits - total(outcome, "trims")
+    assert 0.5 * total(outcome, "drops") < resent < 1.05 * total(outcome, "drops")
     assert not outcome.stuck
 
 
@@ -212,3 +213,18 @@ def test_what_cannot_fit_memory_is_refused_with_the_estimate():
 def test_flows_that_the_core_cannot_run_are_refused(traffic, cause):
     with pytest.raises(ConfigError, match=cause):
         simulate(clos(hosts=2, tiers=1), traffic)
+
+
+def test_a_flow_finishes_when_no_path_works_both_ways():
+    fabric = clos(hosts=8, hosts_per_leaf=4)
+    spines = np.flatnonzero(fabric.tier == SPINE)
+    leaves = fabric.neighbour[[0, 7]]
+    out = [fabric.ports_between(spine, leaves[1]) for spine in spines[1:]]
+    back = [fabric.ports_between(spine, leaves[0]) for spine in spines[:-1]]
+    outcome = simulate(
+        fabric,
+        flows([(0, 7)], 1_000_000),
+        switching={"routing": "srv6"},
+        faults=[fault("black_hole", out + back)],
+    )
+    assert len(times(outcome)) == 1

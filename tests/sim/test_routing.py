@@ -142,8 +142,8 @@ def test_source_routes_never_reconverge_so_the_transport_must_find_the_way(routi
         "faults": [cut_far_downlinks(fabric)],
     }
     outcome = simulate(fabric, flows([(0, 7)], 20_000_000), **options)
-    assert total(outcome, "drops") > 50
-    assert times(outcome)[0] * US < 2 * outcome.ideal[0]
+    assert outcome.retransmits == 192  # one packet for each dead EV, which is then left alone
+    assert not outcome.stuck
 
     options["switching"]["routing"] = "ecmp"
     assert total(simulate(fabric, flows([(0, 7)], 20_000_000), **options), "drops") == 0

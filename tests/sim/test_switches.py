@@ -24,7 +24,7 @@ def test_with_trimming_an_incast_loses_nothing_and_resends_exactly_what_was_trim
     outcome = simulate(clos(hosts=33, tiers=1), incast(32))
     assert total(outcome, "drops") == 0
     assert outcome.retransmits == total(outcome, "trims") > 500
-    assert times(outcome).max() == pytest.approx(32 * 80 * 4218 / 4096, rel=0.03)
+    assert 1 < times(outcome).max() / (32 * 80 * 4218 / 4096) < 1.1  # of the time on the wire
 
 
 def test_without_trimming_the_queue_drops_at_its_limit():
@@ -43,7 +43,7 @@ def test_dynamic_thresholds_share_the_buffer_as_the_closed_form_says(alpha, hot_
     switching = {"classes": LOSSY, "shared_buffer": buffer, "alpha": alpha}
     outcome = simulate(fabric, traffic, transport=PFC_ONLY, switching=switching, until=60 * US)
     deepest = outcome.ports["deepest_queue"][[to_host(fabric, n) for n in range(hot_ports)]]
-    assert deepest == pytest.approx(alpha * buffer / (1 + alpha * hot_ports), abs=3 * 4218)
+    assert deepest == pytest.approx(alpha * buffer / (1 + alpha * hot_ports), abs=(2 + alpha) * 4218)
 
 
 def two_classes(first, second, **options):

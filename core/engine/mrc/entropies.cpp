@@ -21,9 +21,7 @@ uint16_t Entropies::step(Random& random) {
 }
 
 std::optional<uint16_t> Entropies::pick(Random& random) {
-  if (const auto index = std::exchange(reusable_, {}); index && state(*index) == State::good) {
-    return index;
-  }
+  if (std::exchange(reuse_proven_, false) && proven()) return proven_;
   if (!touched_) return step(random);
   std::optional<uint16_t> forgiven;  // at most one for each pick
   for (unsigned tries = 0; tries < 2u * count_; ++tries) {

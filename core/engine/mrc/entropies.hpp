@@ -20,8 +20,15 @@ class Entropies {
   std::optional<uint16_t> next_allowed();
   std::optional<uint16_t> next_bad();
 
-  // Its last packet met no congestion, so it is the next to be picked.
-  void reuse(uint16_t index) { reusable_ = index; }
+  // Its last packet met no congestion. With `reuse` it is the next to be picked.
+  void prove(uint16_t index, bool reuse) {
+    proven_ = index;
+    reuse_proven_ = reuse;
+  }
+  // The EV that was proved last, if it is still good.
+  std::optional<uint16_t> proven() const {
+    return proven_ && state(*proven_) == State::good ? proven_ : std::nullopt;
+  }
   void skip(uint16_t index);
   // Both spare the plane's last usable EV: only silence may condemn a whole plane.
   void retire(uint16_t index);
@@ -60,7 +67,8 @@ class Entropies {
   uint16_t bad_ = 0, denied_ = 0;
   uint16_t position_ = 0, stride_ = 0, left_in_pass_ = 0;
   uint16_t probe_position_ = 0;
-  std::optional<uint16_t> reusable_;
+  std::optional<uint16_t> proven_;
+  bool reuse_proven_ = false;
 };
 
 }  // namespace plait::engine::mrc

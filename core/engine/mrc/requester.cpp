@@ -95,7 +95,10 @@ size_t Requester::transmit(Time now, Port plane, std::span<Packet> out) {
 // Avoids the path that failed the first packet to be resent, if there is another.
 std::optional<Path> Requester::pick_path(Port plane) {
   const Sequence lost = board_.first_lost();
+  // Whatever lost it without a word may lose it again on an EV that has not been tried lately.
   std::optional<uint16_t> index;
+  if (lost != never && !board_[lost].nacked) index = paths_[plane].entropies.proven();
+  if (index && board_[lost].path() != Path{plane, *index}) return Path{plane, *index};
   for (int tries = 0; tries < 3; ++tries) {
     index = paths_[plane].entropies.pick(qp_.engine.random());
     if (!index) return std::nullopt;

@@ -18,6 +18,14 @@ hdr::Tseth timestamp_of(const Packet& packet) {
   return {};
 }
 
+// It may be that every EV that works one way is paired with one that fails the other. So half of
+// all probes are answered on some other EV.
+Envelope reply_to(const Settings& settings, const Packet& request) {
+  const auto* probe = std::get_if<hdr::Probe>(&request.header.body);
+  const bool vary = probe && Random(probe->id).next() & 1;
+  return reply_envelope(settings, request.envelope, vary ? static_cast<uint16_t>(Random(probe->id).next() >> 1) : 0);
+}
+
 }  // namespace
 
 Responder::Responder(QueuePair& qp, const ConnectionSetup& setup)
@@ -232,7 +240,7 @@ void Responder::send_sack(Time now, const Packet& trigger, int16_t ack_psn_offse
       .restore_window = penalised_ && penalty == 0};
   penalised_ = penalty > 0;
 
-  Packet reply{reply_envelope(qp_.settings, trigger.envelope),
+  Packet reply{reply_to(qp_.settings, trigger),
                {qp_.bth(hdr::Opcode::sack, probe_reply ? 0 : cack), sack},
                {}};
   reply.header.bth.retransmission = trigger.header.bth.retransmission;
@@ -247,7 +255,7 @@ void Responder::send_nack(const Packet& trigger, hdr::NackReason reason) {
                        .responder_qp = static_cast<uint16_t>(qp_.qp()),
                        .psn = refused.psn,
                        .timestamp = timestamp_of(trigger).ticks};
-  Packet reply{reply_envelope(qp_.settings, trigger.envelope),
+  Packet reply{reply_to(qp_.settings, trigger),
                {qp_.bth(hdr::Opcode::nack, refused.psn), nack},
                {}};
   reply.header.bth.retransmission = refused.retransmission;
@@ -259,7 +267,7 @@ void Responder::send_ack(const Packet& trigger) {
   const bool refused = window_.cumulative() >= refused_psn_;
   const hdr::Ack ack{.syndrome = refused ? syndrome_for(refusal_) : hdr::Syndrome::ack,
                      .msn = completed_ & hdr::psn_mask};
-  qp_.engine.send_control({reply_envelope(qp_.settings, trigger.envelope),
+  qp_.engine.send_control({reply_to(qp_.settings, trigger),
                            {qp_.bth(hdr::Opcode::ack, window_.cumulative()), ack},
                            {}});
 }

@@ -66,11 +66,11 @@ def explain(
 ) -> dict[int, str]:
     fabric, flows = experiment.fabric, experiment.flows
     dead = world.timeline.dead_ports
-    dead = dead | dead[fabric.peer]
-    cut_off = np.asarray(dead[nic_ports(fabric)].all(axis=1))
+    dead_link = dead | dead[fabric.peer]
+    cut_off = np.asarray(dead_link[nic_ports(fabric)].all(axis=1))
     ends = flows.source[unfinished], flows.destination[unfinished]
     routes = forwarding(fabric, dead) if dead.any() else world.routes
-    no_path = ~_connected(fabric, routes, dead, *ends)
+    no_path = ~_connected(fabric, routes, dead_link, *ends)
     patience = f"{experiment.transport.give_up_after / MICROSECOND:,.0f} us"
 
     def reason(flow: int, source: int, destination: int, partitioned: bool) -> str:
