@@ -118,3 +118,10 @@ def test_a_failed_write_leaves_the_earlier_files(tmp_path, incast, monkeypatch):
     with pytest.raises(PlaitError, match="No space left"):
         simulate(CUT_OFF).save(tmp_path)
     assert contents() == before
+
+
+def test_the_wait_for_the_first_flow_is_one_step_of_the_series(incast):
+    late = simulate(INCAST, sample_every="10us", **{"traffic.start": "2s"}).series
+    assert late["time_us"][:3].tolist() == [2_000_000, 2_000_010, 2_000_020]
+    assert late["throughput_gbps"][0] == 0 < late["throughput_gbps"][1]
+    assert len(late["time_us"]) == pytest.approx(len(incast.series["time_us"]), abs=3)

@@ -21,7 +21,7 @@ def memory_needed(experiment: Experiment) -> int:
     fixed = fabric.ports * (_PORT + _QUEUE * len(experiment.switching.classes))
     fixed += fabric.hosts * (_HOST + _HOST_PLANE * fabric.planes) + len(flows) * _FLOW
 
-    first = (flows.trigger < 0) & (flows.start == flows.start.min(initial=2**63 - 1))
+    first = (flows.trigger < 0) & (flows.start == flows.first_start)
     ends = 2 * transport.queue_pairs * int(first.sum())
     offered = np.bincount(
         flows.source[first], np.ceil(flows.size[first] / sizes.pmtu), fabric.hosts

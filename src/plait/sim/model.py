@@ -54,6 +54,11 @@ class Flows:
     def __len__(self) -> int:
         return len(self.source)
 
+    @property
+    def first_start(self) -> int:
+        starts = self.start[self.trigger < 0]
+        return int(starts.min()) if len(starts) else 0
+
 
 @dataclass(frozen=True, kw_only=True)
 class TrafficClass:

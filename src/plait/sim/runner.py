@@ -46,7 +46,9 @@ def run(experiment: Experiment, progress: Progress | None = None) -> Outcome:
     simulator.add_flows(
         _columns(experiment.flows), world.hosts.setup, experiment.transport.queue_pairs
     )
-    sampler = Sampler(world, experiment.sample_every) if experiment.sample_every else None
+    sampler = None
+    if experiment.sample_every:
+        sampler = Sampler(world, experiment.sample_every, experiment.flows.first_start)
 
     while simulator.busy:
         stops = [experiment.until, sampler.next_sample if sampler else None]

@@ -12,8 +12,9 @@ MAX_SAMPLES = 200_000
 
 
 class Sampler:
-    def __init__(self, world: World, step: int) -> None:
+    def __init__(self, world: World, step: int, first_start: int) -> None:
         self._simulator, self._step = world.simulator, step
+        self._first_end = max(1, first_start // step) * step  # the wait for traffic is one step
         tier = world.fabric.tier[world.fabric.owner]
         self._tiers = np.array(sorted(set(world.fabric.tier.tolist())), np.int8)
         self._order = np.argsort(tier, kind="stable")
@@ -23,7 +24,8 @@ class Sampler:
 
     @property
     def next_sample(self) -> int | None:
-        return (len(self._ends) + 1) * self._step if len(self._ends) < MAX_SAMPLES else None
+        taken = len(self._ends)
+        return self._first_end + taken * self._step if taken < MAX_SAMPLES else None
 
     def sample(self, time: int) -> None:
         if self._ends and time <= self._ends[-1]:
