@@ -125,3 +125,11 @@ def test_the_wait_for_the_first_flow_is_one_step_of_the_series(incast):
     assert late["time_us"][:3].tolist() == [2_000_000, 2_000_010, 2_000_020]
     assert late["throughput_gbps"][0] == 0 < late["throughput_gbps"][1]
     assert len(late["time_us"]) == pytest.approx(len(incast.series["time_us"]), abs=3)
+
+
+@pytest.mark.parametrize("protocol", ["mrc", "roce"])
+def test_a_lone_flow_has_no_slowdown_where_uplinks_are_slower_than_the_nic(protocol):
+    fabric = {"hosts": 8, "hosts_per_leaf": 4, "nic_speed": "400G", "fabric_speed": "100G"}
+    traffic = {"flows": [{"from": 0, "to": 7, "size": "2MB"}]}
+    results = simulate({"fabric": fabric, "traffic": traffic}, protocol=protocol)
+    assert 1 <= round(results.flows["slowdown"][0], 3) < 1.1

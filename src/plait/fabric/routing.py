@@ -30,6 +30,7 @@ class PathCosts:
     ps_per_byte: NDArray[np.float64]
     """Summed over the links, since each stores a packet and then forwards it."""
     slowest_ps_per_byte: NDArray[np.float64]
+    """Of the slowest hop, whose links work side by side if several paths are used."""
 
 
 def route(
@@ -66,9 +67,9 @@ def route(
 
 
 def path_costs(
-    fabric: Fabric, table: Forwarding, sources: ArrayLike, destinations: ArrayLike
+    fabric: Fabric, table: Forwarding, sources: ArrayLike, destinations: ArrayLike, paths: int = 1
 ) -> PathCosts:
-    """The costs of each pair's `route` in plane 0 with selector 0."""
+    """The costs of each pair's `route` in plane 0 with selector 0, with up to `paths` like it."""
     source, destination = (
         _check_hosts(fabric, hosts.ravel()) for hosts in np.broadcast_arrays(sources, destinations)
     )
@@ -86,7 +87,7 @@ def path_costs(
             pairs = moving[first : first + _BATCH]
             first_ports = fabric.first_port[start[pairs]] + host_port
             last_ports = fabric.peer[fabric.first_port[end[pairs]] + host_port]
-            _walk(fabric, table, costs, pairs, first_ports, last_ports)
+            _walk(fabric, table, costs, pairs, first_ports, last_ports, paths)
     return costs
 
 
@@ -125,15 +126,18 @@ def _walk(
     pairs: Indices,
     port: NDArray[np.int32],
     last_port: NDArray[np.int32],
+    paths: int,
 ) -> None:
     """Add the costs from each `port` of a host to the `last_port` of an edge switch."""
 
-    def add(pairs: Indices, port: NDArray[np.int32]) -> None:
+    def add(pairs: Indices, port: NDArray[np.int32], width: Indices) -> None:
         ps_per_byte = _PS_PER_BYTE_AT_1_BPS / fabric.rate_bps[port]
         costs.hops[pairs] += 1
         costs.delay_ps[pairs] += fabric.delay_ps[port] + fabric.latency_ps[fabric.neighbour[port]]
         costs.ps_per_byte[pairs] += ps_per_byte
-        costs.slowest_ps_per_byte[pairs] = np.maximum(costs.slowest_ps_per_byte[pairs], ps_per_byte)
+        costs.slowest_ps_per_byte[pairs] = np.maximum(
+            costs.slowest_ps_per_byte[pairs], ps_per_byte / width
+        )
 
     # A switch on a shortest path has a next hop, so only the first one can lack it.
     switch, edge = fabric.neighbour[port], table.edge[fabric.owner[last_port]]
@@ -142,13 +146,15 @@ def _walk(
     known |= table.edge[switch] == edge
     costs.reachable[pairs] = known
     pairs, port, edge = pairs[known], port[known], edge[known]
-    add(pairs, last_port[known])
+    width = np.ones(len(pairs), np.int64)
+    add(pairs, last_port[known], width)
     while len(pairs):
-        add(pairs, port)
+        add(pairs, port, width)
         group = _group(table, fabric.neighbour[port], edge)
         onward = group > 0
-        pairs, edge = pairs[onward], edge[onward]
-        port = table.group_ports[table.group_start[group[onward]]]
+        pairs, edge, group = pairs[onward], edge[onward], group[onward]
+        first, end = table.group_start[group], table.group_start[group + 1]
+        port, width = table.group_ports[first], np.minimum(width[onward] * (end - first), paths)
 
 
 def _group(

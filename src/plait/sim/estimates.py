@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plait.fabric.routing import path_costs
-from plait.sim.hosts import nic_ports, packet_sizes
+from plait.sim.hosts import entropy_count, nic_ports, packet_sizes
 from plait.sim.model import SECOND, Experiment
 from plait.sim.world import World
 
@@ -34,15 +34,14 @@ def memory_needed(experiment: Experiment) -> int:
 
 
 def ideal_times(experiment: Experiment, world: World) -> NDArray[np.int64]:
-    """Each flow alone: its bytes through the slowest link, one packet through each of the others,
+    """Each flow alone: its bytes through the slowest hop, one packet through each of the others,
     and the last acknowledgment back."""
     fabric, flows, sizes = experiment.fabric, experiment.flows, world.sizes
     transport = experiment.transport
-    path = path_costs(fabric, world.routes, flows.source, flows.destination)
+    paths = transport.queue_pairs * entropy_count(transport)
+    lanes = min(fabric.planes, paths)
+    path = path_costs(fabric, world.routes, flows.source, flows.destination, -(-paths // lanes))
     packets = np.maximum(1, -(-flows.size // sizes.pmtu))
-    lanes = (
-        fabric.planes if transport.protocol == "mrc" else min(fabric.planes, transport.queue_pairs)
-    )
     first = np.minimum(flows.size, sizes.pmtu) + sizes.header
     stream = np.maximum(first, (flows.size + packets * sizes.header) / lanes)
     # A transport ACK follows its SACK closely, so only one of them counts at every hop.

@@ -66,6 +66,13 @@ def nic_ports(fabric: Fabric) -> NDArray[np.int32]:
     return ports.astype(np.int32)
 
 
+def entropy_count(transport: Transport) -> int:
+    """The paths of one queue pair, over all planes."""
+    if transport.protocol != "mrc":
+        return 1
+    return transport.entropies or (64 if transport.profile == "htsim" else 256)
+
+
 def uses_trimming(transport: Transport, switching: Switching) -> bool:
     if switching.trimming and transport.protocol != "mrc":
         raise ConfigError("only mrc can use trimmed packets: turn trimming off")
@@ -124,7 +131,7 @@ class Hosts:
 
     def _mrc(self, rate: int) -> _core.MrcSettings:
         planes = self._fabric.planes
-        entropies = self._transport.entropies or (64 if self._transport.profile == "htsim" else 256)
+        entropies = entropy_count(self._transport)
         if not planes <= entropies <= _MAX_ENTROPIES:
             raise ConfigError(
                 f"entropies must be from {planes}, one for each plane, to {_MAX_ENTROPIES:,}"
