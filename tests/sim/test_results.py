@@ -4,7 +4,7 @@ import json
 import numpy as np
 import pytest
 
-from plait import PlaitError
+from plait import ConfigError, PlaitError
 from plait.sim import output, simulate
 
 FABRIC = {"hosts": 8, "nic_speed": "200G", "planes": 2, "leaf_ports": 4}
@@ -133,3 +133,10 @@ def test_a_lone_flow_has_no_slowdown_where_uplinks_are_slower_than_the_nic(proto
     traffic = {"flows": [{"from": 0, "to": 7, "size": "2MB"}]}
     results = simulate({"fabric": fabric, "traffic": traffic}, protocol=protocol)
     assert 1 <= round(results.flows["slowdown"][0], 3) < 1.1
+
+
+def test_a_run_too_large_for_memory_names_its_file(tmp_path):
+    scenario = tmp_path / "huge.yaml"
+    scenario.write_text("fabric: {hosts: 1024}\ntraffic: {pattern: incast, size: 70000000GB}\n")
+    with pytest.raises(ConfigError, match=r"huge\.yaml: this simulation needs about .* TiB"):
+        simulate(scenario)

@@ -11,6 +11,7 @@ from plait.sim.world import World
 # Bytes, as measured; they include Python's copies of the arrays.
 _PORT, _QUEUE, _FLOW, _PACKET = 260, 48, 250, 200
 _HOST, _HOST_PLANE, _CONNECTION, _CONNECTION_PLANE = 1200, 400, 900, 130
+_WRITE, _LARGEST_WRITE = 64, 2**30  # a flow posts all its writes as it starts
 _HOPS_AND_QUEUES = 8  # link delays that a packet may spend in the fabric
 
 
@@ -23,6 +24,7 @@ def memory_needed(experiment: Experiment) -> int:
 
     first = (flows.trigger < 0) & (flows.start == flows.first_start)
     ends = 2 * transport.queue_pairs * int(first.sum())
+    fixed += _WRITE * int(flows.size[first].sum(dtype=float) / _LARGEST_WRITE)
     offered = np.bincount(
         flows.source[first], np.ceil(flows.size[first] / sizes.pmtu), fabric.hosts
     )

@@ -55,6 +55,7 @@ def load(source: StrPath | Mapping[str, Any], overrides: Mapping[str, Any]) -> E
         seed=scenario.seed,
         until=scenario.until,
         sample_every=scenario.sample_every,
+        file=str(document.file) if document.file else None,
     )
 
 

@@ -139,6 +139,8 @@ class Experiment:
     transport: Transport = field(default_factory=Transport)
     switching: Switching = field(default_factory=Switching)
     faults: tuple[Fault, ...] = ()
+    file: str | None = None
+    """To blame if the run is refused."""
     seed: int = 1
     until: int | None = None
     """Stop here even if flows are unfinished."""

@@ -33,14 +33,7 @@ _COLUMNS: dict[str, type[np.generic]] = {
 
 
 def run(experiment: Experiment, progress: Progress | None = None) -> Outcome:
-    _check(experiment)
-    world = World(
-        experiment.fabric,
-        experiment.transport,
-        experiment.switching,
-        seed=experiment.seed,
-        full=experiment.full,
-    )
+    world = _build(experiment)
     simulator = world.simulator
     world.timeline.add(experiment.faults)
     simulator.add_flows(
@@ -61,6 +54,22 @@ def run(experiment: Experiment, progress: Progress | None = None) -> Outcome:
         if reached and sampler and stop:
             sampler.sample(stop)
     return _conclude(experiment, world, sampler)
+
+
+def _build(experiment: Experiment) -> World:
+    try:
+        _check(experiment)
+        return World(
+            experiment.fabric,
+            experiment.transport,
+            experiment.switching,
+            seed=experiment.seed,
+            full=experiment.full,
+        )
+    except ConfigError as error:
+        if experiment.file is None:
+            raise
+        raise ConfigError(f"{experiment.file}: {error}") from None
 
 
 def _check(experiment: Experiment) -> None:
