@@ -140,3 +140,10 @@ def test_a_run_too_large_for_memory_names_its_file(tmp_path):
     scenario.write_text("fabric: {hosts: 1024}\ntraffic: {pattern: incast, size: 70000000GB}\n")
     with pytest.raises(ConfigError, match=r"huge\.yaml: this simulation needs about .* TiB"):
         simulate(scenario)
+
+
+def test_a_chain_of_delays_that_would_overflow_the_clock_is_refused():
+    flow = {"from": 0, "to": 1, "size": 1, "start": "1000000s"}
+    chain = [flow, *({**flow, "after": str(row)} for row in range(11))]
+    with pytest.raises(ConfigError, match="must add up to at most 1,000,000 s"):
+        simulate({"fabric": FABRIC, "traffic": {"flows": chain}})

@@ -53,4 +53,4 @@ def ideal_times(experiment: Experiment, world: World) -> NDArray[np.int64]:
         + (stream - first + trailing) * path.slowest_ps_per_byte
         + (first + leading) * path.ps_per_byte
     )
-    return np.array(np.rint(time).clip(1), np.int64)
+    return np.array(np.rint(time).clip(1, 2**62), np.int64)

@@ -17,6 +17,7 @@ from plait.profiles import Profile
 from plait.sim import faults, formats, schema, traffic
 from plait.sim.files import Topology, read_topology
 from plait.sim.flows import (
+    LATEST_TIME,
     Signal,
     check_dependencies,
     check_flow,
@@ -27,7 +28,7 @@ from plait.sim.flows import (
     make_flows,
 )
 from plait.sim.hosts import nic_ports, packet_sizes, uses_trimming
-from plait.sim.model import Experiment, Fault, Flows, Switching, TrafficClass, Transport
+from plait.sim.model import SECOND, Experiment, Fault, Flows, Switching, TrafficClass, Transport
 from plait.sim.roce import Nic
 from plait.text import StrPath, suggest
 
@@ -240,6 +241,11 @@ class _Workload:
                             f"called {name!r}{suggest(name, row_of)}"
                         )
                     signals.append((row_of[name], row, on_arrival))
+        if sum(flow.start for flow in listed if flow.after or flow.after_arrival) > LATEST_TIME:
+            raise ConfigError(
+                f"{self._document.where(*keys)}: the delays of the flows that wait must add up "
+                f"to at most {LATEST_TIME // SECOND:,} s"
+            )
         waits = np.array([len(flow.after) + len(flow.after_arrival) for flow in listed])
         flows = make_flows(
             *np.array([(f.source, f.destination, f.size, f.start) for f in listed]).T,
