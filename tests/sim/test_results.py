@@ -147,3 +147,10 @@ def test_a_chain_of_delays_that_would_overflow_the_clock_is_refused():
     chain = [flow, *({**flow, "after": str(row)} for row in range(11))]
     with pytest.raises(ConfigError, match="must add up to at most 1,000,000 s"):
         simulate({"fabric": FABRIC, "traffic": {"flows": chain}})
+
+
+def test_roce_flows_that_a_failed_plane_strands_say_so():
+    results = simulate(INCAST, protocol="roce", faults={"kind": "fail", "plane": 1})
+    assert set(results.stuck.values()) == {
+        "it has no path in 1 of the 2 planes, and a RoCE queue pair cannot change its plane"
+    }

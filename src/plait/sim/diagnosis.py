@@ -43,7 +43,7 @@ def _connected(
     sources: NDArray[np.int32],
     destinations: NDArray[np.int32],
 ) -> NDArray[np.bool_]:
-    """Whether any plane still joins each pair of hosts."""
+    """Whether each plane, a column, still joins each pair of hosts."""
     if fabric.rail_only:  # the fabric carries it to the source's rail in the other server
         rails = fabric.hosts_per_server
         destinations = destinations - destinations % rails + sources % rails
@@ -52,7 +52,7 @@ def _connected(
     known = (routes.first_edge[switch] <= edge) & (edge < routes.end_edge[switch])
     entry = np.where(known, routes.row[switch] + edge - routes.first_edge[switch], 0)
     joined = (routes.edge[switch] == edge) | (known & (routes.entries[entry] != 0))
-    return np.asarray((joined & ~dead[first] & ~dead[last]).any(axis=1))
+    return np.asarray(joined & ~dead[first] & ~dead[last])
 
 
 def explain(
@@ -70,17 +70,17 @@ def explain(
     cut_off = np.asarray(dead_link[nic_ports(fabric)].all(axis=1))
     ends = flows.source[unfinished], flows.destination[unfinished]
     routes = forwarding(fabric, dead) if dead.any() else world.routes
-    no_path = ~_connected(fabric, routes, dead_link, *ends)
+    planes_lost = (~_connected(fabric, routes, dead_link, *ends)).sum(axis=1)
     patience = f"{experiment.transport.give_up_after / MICROSECOND:,.0f} us"
 
-    def reason(flow: int, source: int, destination: int, partitioned: bool) -> str:
+    def reason(flow: int, source: int, destination: int, lost: int) -> str:
         if started[flow] < 0:
             waiting = flows.trigger[flow] >= 0
             return "it waits for flows that did not finish" if waiting else "it had not yet started"
         for host in (source, destination):
             if cut_off[host]:
                 return f"{fabric.node_name(host)} is cut off from the fabric"
-        if partitioned:
+        if lost == fabric.planes:
             return (
                 f"no path leads from {fabric.node_name(source)} to {fabric.node_name(destination)}"
             )
@@ -89,11 +89,18 @@ def explain(
             return "it was still running when the run was stopped"
         if deadlocked:
             return "PFC is deadlocked"
+        if lost and experiment.transport.protocol == "roce":
+            return (
+                f"it has no path in {lost} of the {fabric.planes} planes, "
+                "and a RoCE queue pair cannot change its plane"
+            )
         if status is _core.Status.retries_exceeded:
             return "its retries ran out"
         if status in (_core.Status.peer_silent, _core.Status.flushed):
             return f"its connection made no progress for {patience}"
         return f"its connection failed: {status.name.replace('_', ' ')}"
 
-    cases = zip(unfinished.tolist(), *(end.tolist() for end in ends), no_path.tolist(), strict=True)
+    cases = zip(
+        unfinished.tolist(), *(end.tolist() for end in ends), planes_lost.tolist(), strict=True
+    )
     return {case[0]: reason(*case) for case in cases}
