@@ -43,7 +43,9 @@ def test_dynamic_thresholds_share_the_buffer_as_the_closed_form_says(alpha, hot_
     switching = {"classes": LOSSY, "shared_buffer": buffer, "alpha": alpha}
     outcome = simulate(fabric, traffic, transport=PFC_ONLY, switching=switching, until=60 * US)
     deepest = outcome.ports["deepest_queue"][[to_host(fabric, n) for n in range(hot_ports)]]
-    assert deepest == pytest.approx(alpha * buffer / (1 + alpha * hot_ports), abs=(2 + alpha) * 4218)
+    assert deepest == pytest.approx(
+        alpha * buffer / (1 + alpha * hot_ports), abs=(2 + alpha) * 4218
+    )
 
 
 def two_classes(first, second, **options):
