@@ -135,6 +135,14 @@ def test_a_lone_flow_has_no_slowdown_where_uplinks_are_slower_than_the_nic(proto
     assert 1 <= round(results.flows["slowdown"][0], 3) < 1.1
 
 
+def test_a_lone_flow_within_a_rail_only_server_has_no_slowdown():
+    fabric = {"hosts": 16, "hosts_per_server": 4, "rails": "only", "planes": 2}
+    results = simulate(
+        {"fabric": fabric, "traffic": {"flows": [{"from": 0, "to": 1, "size": "5MB"}]}}
+    )
+    assert results.flows["slowdown"][0] == pytest.approx(1, abs=0.01)
+
+
 def test_a_run_too_large_for_memory_names_its_file(tmp_path):
     scenario = tmp_path / "huge.yaml"
     scenario.write_text("fabric: {hosts: 1024}\ntraffic: {pattern: incast, size: 70000000GB}\n")

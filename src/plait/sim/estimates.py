@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from plait.fabric.routing import path_costs
 from plait.sim.hosts import entropy_count, nic_ports, packet_sizes
 from plait.sim.model import SECOND, Experiment
+from plait.sim.timeline import picos_per_byte
 from plait.sim.world import World
 
 # Bytes, as measured; they include Python's copies of the arrays.
@@ -48,9 +49,11 @@ def ideal_times(experiment: Experiment, world: World) -> NDArray[np.int64]:
     stream = np.maximum(first, (flows.size + packets * sizes.header) / lanes)
     # A transport ACK follows its SACK closely, so only one of them counts at every hop.
     leading, trailing = (sizes.sack, sizes.ack) if sizes.sack else (sizes.ack, 0)
+    # The NIC paces even a flow that stays in its server, and so crosses no link of the NIC's.
+    nic = picos_per_byte(fabric.rate_bps[fabric.first_port[flows.source]])
     time = (
         2 * path.delay_ps
-        + (stream - first + trailing) * path.slowest_ps_per_byte
+        + (stream - first + trailing) * np.maximum(path.slowest_ps_per_byte, nic)
         + (first + leading) * path.ps_per_byte
     )
     return np.array(np.rint(time).clip(1, 2**62), np.int64)
