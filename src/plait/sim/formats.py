@@ -246,11 +246,11 @@ class _Matrix:
         for header in ("nodes", "connections"):
             if header not in self._declared:
                 raise ConfigError(f"the header has no '{header.title()} N'")
-        bodies = self._flows, self._triggers, self._faults
-        for header, body in zip(_HEADERS[1:], bodies, strict=True):
+        counts = len(self._flows), len(self._triggers), len(self._faults)
+        for header, held in zip(_HEADERS[1:], counts, strict=True):
             count, self._line = self._declared.get(header, (0, 1))
-            if count != len(body):
-                raise ConfigError(f"declares {count} {header}, but holds {len(body)}")
+            if count != held:
+                raise ConfigError(f"declares {count} {header}, but holds {held}")
         if not self._flows:
             raise ConfigError("holds no flows")
         nodes, _ = self._declared["nodes"]
