@@ -46,7 +46,7 @@ def measure(scenario: Path) -> Cost:
 def growths() -> dict[str, list[dict[str, Any]]]:
     """Pairs of scenarios, the second ten times the first."""
 
-    def scenario(hosts: int, **traffic: Any) -> dict[str, Any]:
+    def scenario(hosts: int, /, **traffic: Any) -> dict[str, Any]:
         return {"fabric": {"hosts": hosts, "hosts_per_leaf": 32}, "traffic": traffic}
 
     return {

@@ -1,7 +1,6 @@
 // What the engine needs of a connection, whatever its protocol.
 #pragma once
 
-#include <map>
 #include <span>
 #include <vector>
 
@@ -79,7 +78,6 @@ class Connection {
   PortSet queued_on_ = 0;
   uint8_t priority_;
   Time timer_ = never;
-  std::multimap<Time, Connection*>::iterator timer_entry_;  // valid while there is a timer
 };
 
 }  // namespace plait::engine

@@ -1,5 +1,6 @@
 #include "engine/engine.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <stdexcept>
 #include <utility>
@@ -18,16 +19,8 @@ Engine::Engine(Port ports, uint64_t seed) : random_(seed), ports_(ports) {
 }
 
 Connection& Engine::add(std::unique_ptr<Connection> connection) {
-  const auto [place, added] = connections_.try_emplace(connection->qp(), std::move(connection));
-  if (!added) throw std::invalid_argument("queue pair number in use");
-  return *place->second;
-}
-
-Connection* Engine::find_slowly(uint32_t qp) {
-  const auto found = connections_.find(qp);
-  if (found == connections_.end()) return nullptr;
-  recent_qps_[qp % recent_count] = qp;
-  return recent_[qp % recent_count] = found->second.get();
+  if (find(connection->qp())) throw std::invalid_argument("queue pair number in use");
+  return connections_.add(std::move(connection));
 }
 
 void Engine::deliver(Time now, const Packet& packet) {
@@ -45,7 +38,6 @@ void Engine::disconnect(uint32_t qp) {
   Connection* connection = find(qp);
   if (!connection) return;
   connection->fail(Status::closed);
-  take_timer(*connection);
   for (PortSet left = connection->queued_on_; left; left &= left - 1) {
     Ring<Connection*>& senders = ports_[std::countr_zero(left)].senders;
     for (uint32_t turns = senders.size(); turns > 0; --turns) {
@@ -54,12 +46,15 @@ void Engine::disconnect(uint32_t qp) {
       if (sender != connection) senders.push_back(sender);
     }
   }
-  recent_[qp % recent_count] = next_sender_ = nullptr;
-  connections_.erase(qp);
+  next_sender_ = nullptr;
+  connections_.remove(qp);
+  drop_stale_timers();
 }
 
 void Engine::disconnect_all() {
-  while (!connections_.empty()) disconnect(connections_.begin()->first);
+  std::vector<uint32_t> qps;
+  for_each_connection([&](Connection& connection) { qps.push_back(connection.qp()); });
+  for (const uint32_t qp : qps) disconnect(qp);
 }
 
 void Engine::set_port(Time now, Port port, bool up) {
@@ -117,31 +112,46 @@ size_t Engine::pull_data(Time now, Port port, std::span<Packet> out, uint8_t pau
   return 0;
 }
 
-Engine::Timers::node_type Engine::take_timer(Connection& connection) {
-  if (std::exchange(connection.timer_, never) == never) return std::move(spare_timer_);
-  Timers::node_type timer = timers_.extract(connection.timer_entry_);
-  deadline_ = timers_.empty() ? never : timers_.begin()->first;
-  return timer;
+// A timer that is brought forward leaves its old entry in the heap, to be passed over.
+bool Engine::is_stale(const Timer& timer) const {
+  const Connection* connection = find(timer.qp);
+  return !connection || connection->timer_ != timer.time;
 }
 
 void Engine::move_timer(Connection& connection, Time time) {
-  if (Timers::node_type timer = take_timer(connection)) {
-    timer.key() = time;
-    timer.mapped() = &connection;
-    connection.timer_entry_ = timers_.insert(std::move(timer));
-  } else {
-    connection.timer_entry_ = timers_.emplace(time, &connection);
-  }
   connection.timer_ = time;
-  deadline_ = std::min(deadline_, time);
+  if (timers_.size() > 2 * connections_.size() + 4) {
+    timers_.clear();
+    for_each_connection([&](const Connection& other) {
+      if (other.timer_ != never) timers_.push_back({other.timer_, other.qp()});
+    });
+    std::make_heap(timers_.begin(), timers_.end());
+  } else {
+    timers_.push_back({time, connection.qp()});
+    std::push_heap(timers_.begin(), timers_.end());
+  }
+  deadline_ = timers_.front().time;
 }
 
 void Engine::expire(Time now) {
-  while (deadline() <= now) {
-    Connection& connection = *timers_.begin()->second;
-    spare_timer_ = take_timer(connection);
+  while (deadline_ <= now) {
+    Connection& connection = *find(timers_.front().qp);  // the first entry is never stale
+    pop_timer();
+    connection.timer_ = never;
+    drop_stale_timers();
     connection.expire(now);
   }
+}
+
+void Engine::pop_timer() {
+  std::pop_heap(timers_.begin(), timers_.end());
+  timers_.pop_back();
+  deadline_ = timers_.empty() ? never : timers_.front().time;
+}
+
+// So that an idle engine has no deadline.
+void Engine::drop_stale_timers() {
+  while (!timers_.empty() && is_stale(timers_.front())) pop_timer();
 }
 
 }  // namespace plait::engine

@@ -4,12 +4,9 @@
 // This class holds what all protocols share. A subclass adds one protocol.
 #pragma once
 
-#include <array>
-#include <map>
 #include <memory>
-#include <unordered_map>
 
-#include "engine/connection.hpp"
+#include "engine/connection_table.hpp"
 #include "engine/random.hpp"
 #include "engine/regions.hpp"
 #include "engine/ring.hpp"
@@ -26,10 +23,7 @@ class alignas(cache_line) Engine {
   virtual Connection& connect(const ConnectionSetup& setup) = 0;
   void disconnect(uint32_t qp);
   void disconnect_all();
-  Connection* find(uint32_t qp) {
-    Connection* connection = recent(qp);
-    return connection ? connection : find_slowly(qp);
-  }
+  Connection* find(uint32_t qp) const { return connections_.find(qp); }
   size_t connection_count() const { return connections_.size(); }
   Regions& regions() { return regions_; }
   std::vector<Event>& events() { return events_; }
@@ -54,8 +48,7 @@ class alignas(cache_line) Engine {
   void report_backlog(uint32_t bytes) { backlog_ = bytes; }
   Drops& drops() { return drops_; }
 
-  // For a driver that runs thousands of engines, and must fetch each ahead of its turn. The
-  // guesses touch nothing but what `prefetch` loads, and may be null.
+  // For a driver that runs thousands of engines, and must fetch each ahead of its turn.
 
   void prefetch() const { engine::prefetch(this, 4 * cache_line); }
   void prefetch_port(Port port) const { prefetch_object(&ports_[port]); }
@@ -64,9 +57,6 @@ class alignas(cache_line) Engine {
     ports_[port].control.prefetch(0);
   }
   const Connection* likely_sender() const { return next_sender_; }
-  Connection* recent(uint32_t qp) const {
-    return recent_qps_[qp % recent_count] == qp ? recent_[qp % recent_count] : nullptr;
-  }
 
   // For connections.
 
@@ -94,14 +84,12 @@ class alignas(cache_line) Engine {
   void deliver(Time now, const Packet& packet);
   template <class Visit>
   void for_each_connection(Visit visit) {
-    for (auto& [qp, connection] : connections_) visit(*connection);
+    connections_.for_each(visit);
   }
   virtual void announce_ports() = 0;
   virtual void add_service_time(Packet& packet, Time waited) const = 0;
 
  private:
-  static constexpr size_t recent_count = 4;
-
   struct Control {
     Packet packet;
     Time timed_from;
@@ -110,12 +98,16 @@ class alignas(cache_line) Engine {
     Ring<Control> control;
     Ring<Connection*> senders;  // served in turn
   };
-  using Timers = std::multimap<Time, Connection*>;
+  struct Timer {
+    Time time;
+    uint32_t qp;
+    bool operator<(const Timer& other) const { return time > other.time; }  // the earliest on top
+  };
 
   void move_timer(Connection& connection, Time time);
-  Timers::node_type take_timer(Connection& connection);
-
-  Connection* find_slowly(uint32_t qp);
+  bool is_stale(const Timer& timer) const;
+  void pop_timer();
+  void drop_stale_timers();
 
   // What every packet needs comes first, in few cache lines.
   PortSet ports_up_, control_ports_ = 0, data_ports_ = 0;
@@ -125,13 +117,10 @@ class alignas(cache_line) Engine {
   std::vector<Event> events_;
   std::vector<PortQueues> ports_;
   Connection* next_sender_ = nullptr;
-  std::array<uint32_t, recent_count> recent_qps_{};  // a cache of `connections_`
-  std::array<Connection*, recent_count> recent_{};
+  ConnectionTable connections_;
   Regions regions_;
 
-  std::unordered_map<uint32_t, std::unique_ptr<Connection>> connections_;
-  Timers timers_;
-  Timers::node_type spare_timer_;  // so that a timer that is set again allocates nothing
+  std::vector<Timer> timers_;  // a heap
   Drops drops_;
 };
 

@@ -24,8 +24,7 @@ class Lookahead {
   void fetch_connections() {
     for (Visit& visit : std::span(visits_, count_)) {
       const Engine& engine = *visit.engine;
-      visit.connection =
-          visit.duty == Duty::send ? engine.likely_sender() : engine.recent(visit.qp);
+      visit.connection = visit.duty == Duty::send ? engine.likely_sender() : engine.find(visit.qp);
       engine.prefetch_port(visit.plane);
       if (!visit.connection) continue;
       // A connection keeps its receiving half first.
@@ -35,10 +34,12 @@ class Lookahead {
     }
   }
 
-  void fetch_their_state() const {
+  void fetch_their_state(const Router& router) const {
     for (const Visit& visit : std::span(visits_, count_)) {
-      if (visit.connection) visit.connection->prefetch(visit.duty);
       visit.engine->prefetch_queues(visit.plane);
+      if (!visit.connection) continue;
+      visit.connection->prefetch(visit.duty);
+      router.prefetch_aim(visit.connection->node(), visit.plane);
     }
   }
 

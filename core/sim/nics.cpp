@@ -109,7 +109,8 @@ void Nics::launch(Node host, PortId port, FrameId id, bool urgent) {
   frame.ecn_capable = !control;
   frame.trimmable = !control && envelope.traffic_class != TrafficClass::no_trim;
   frame.congested = frame.trimmed = frame.trimmed_last_hop = false;
-  frame.selector = router_.selector(host, destination, packet.header.bth.qp, envelope.source_port());
+  frame.selector =
+      router_.selector(host, destination, packet.header.bth.qp, envelope.source_port());
   if (settings_.full) encode(id);
 
   // On a rail-only fabric, go to our own rail's host in the destination's server.
@@ -122,7 +123,7 @@ void Nics::launch(Node host, PortId port, FrameId id, bool urgent) {
     frame.node = host;
     return agenda_.add(link.busy_until, Action::reach_host, id);
   }
-  router_.aim(frame, port_of(gateway, envelope.port));
+  router_.aim(frame, gateway, envelope.port);
   ports_.transmit(port, id, frame);
 }
 
@@ -160,7 +161,7 @@ void Nics::deliver(FrameId id) {
 void Nics::cross_rails(FrameId id) {
   Frame& frame = frames_[id];
   if (!settings_.rails) return ports_.drop(frame.from, id);  // hosts do not forward
-  router_.aim(frame, scale_up_port(frame.destination));
+  router_.aim(frame, frame.destination, settings_.planes);
   ports_.offer(scale_up_port(frame.node), id, frame);
 }
 

@@ -20,10 +20,12 @@ void Router::set_tables(const RouteArrays& arrays) {
     switches_[node] = {arrays.row[node] - arrays.first_edge[node], arrays.edge[node],
                        arrays.first_edge[node], arrays.end_edge[node], arrays.tier[node]};
   }
+  // Hosts come first, and all have the same number of ports.
   exits_.clear();
   for (PortId port = 0; port < ports_.size() && arrays.tier[ports_[port].owner] == 0; ++port) {
     exits_.push_back({ports_[port].peer, arrays.edge[ports_[port].far_node]});
   }
+  host_ports_ = exits_.size() / std::ranges::count(arrays.tier, 0);
   entries_.assign(arrays.entries.begin(), arrays.entries.end());
   group_start_.assign(arrays.group_start.begin(), arrays.group_start.end());
   group_ports_.assign(arrays.group_ports.begin(), arrays.group_ports.end());

@@ -31,11 +31,13 @@ class Router {
 
   // The selector that a packet starts with.
   uint32_t selector(Node source, Node destination, uint32_t qp, uint16_t source_port) const;
-  // Sends the frame towards the host that owns `host_port`.
-  void aim(Frame& frame, PortId host_port) const {
-    frame.exit = exits_[host_port].port;
-    frame.edge = exits_[host_port].edge;
+  // Sends the frame towards one of a host's ports.
+  void aim(Frame& frame, Node host, Port port) const {
+    const Exit& exit = exits_[host * host_ports_ + port];
+    frame.exit = exit.port;
+    frame.edge = exit.edge;
   }
+  void prefetch_aim(Node host, Port port) const { prefetch(&exits_[host * host_ports_ + port]); }
   // Whether the choice depends on the queues, so that it cannot be made ahead of time.
   bool is_adaptive() const { return routing_ == Routing::adaptive || routing_ == Routing::flowlet; }
   // `none` if the switch has no route.
@@ -68,7 +70,8 @@ class Router {
   Random random_;
   const uint64_t salt_;
   std::vector<Switch> switches_;  // by node
-  std::vector<Exit> exits_;       // by host port
+  std::vector<Exit> exits_;       // `host_ports_` for each host
+  size_t host_ports_ = 0;
   std::vector<int32_t> entries_, group_start_, group_ports_;
   std::unordered_map<Node, std::vector<Flowlet>> flowlets_;
 };

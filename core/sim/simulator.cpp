@@ -94,7 +94,7 @@ inline void Simulator::run_batch(Tasks free_ports, Tasks free_nics, Tasks at_swi
     ports[task.subject].wake_up_set = false;
     ports.send_next(agenda.begin(task));
   }
-  hosts.fetch_their_state();
+  hosts.fetch_their_state(router);
   for (const Task task : at_switches) reach_switch(agenda.begin(task));
   for (const Task task : free_nics) {
     Link& link = ports[agenda.begin(task)];

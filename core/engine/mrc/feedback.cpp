@@ -41,8 +41,8 @@ void Requester::on_sack(Time now, const hdr::Bth& bth, const hdr::Sack& sack) {
   }
   Entropies& entropies = paths_[path->plane].entropies;
   if (sack.mark == hdr::PathMark::none) {
- entropies.prove(path->index, qp_.settings.reuse_clear_paths);
-}
+    entropies.prove(path->index, qp_.settings.reuse_clear_paths);
+  }
   if (sack.mark == hdr::PathMark::skip_once) entropies.skip(path->index);
   if (sack.mark == hdr::PathMark::always_skip) entropies.retire(path->index);
 

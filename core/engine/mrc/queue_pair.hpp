@@ -28,7 +28,8 @@ inline std::optional<Path> path_of(const Settings& settings, uint32_t entropy) {
 
 // Feedback returns on the plane that the request used, on an EV that the request's EV fixes. So
 // each EV stands for one round trip, and a requester that avoids dead ones also saves its feedback.
-inline Envelope reply_envelope(const Settings& settings, const Envelope& request, uint16_t shift = 0) {
+inline Envelope reply_envelope(const Settings& settings, const Envelope& request,
+                               uint16_t shift = 0) {
   const uint16_t index = request.source_port() - settings.first_source_port + shift;
   const Path path{request.port, static_cast<uint16_t>(index % settings.entropies)};
   return {.node = request.node,

@@ -2,6 +2,7 @@
 #include "engine/mrc/requester.hpp"
 
 #include <stdexcept>
+#include <utility>
 
 namespace plait::engine::mrc {
 namespace {
@@ -27,7 +28,7 @@ Requester::Requester(QueuePair& qp, const ConnectionSetup& setup)
 
 void Requester::post(Time now, const WriteRequest& request) {
   if (queue_.empty()) {
-    last_progress_ = now;
+    last_progress_ = last_turn_ = now;
     qp_.set_timer(now + paths_.patience(0));  // even if no plane can send, the deadline runs
   }
   recently_active_ = true;
@@ -83,7 +84,10 @@ size_t Requester::transmit(Time now, Port plane, std::span<Packet> out) {
   }
 
   const bool going_idle = board_.first_lost() >= window_edge() && !may_send_new();
-  out[count - 1].header.bth.ack_request = congestion_->wants_ack(plane, count) || going_idle;
+  // On a port that many share, the next turn may come too late to draw a SACK for this one.
+  const bool rare_turn = now - std::exchange(last_turn_, now) > paths_[plane].rtt.smoothed();
+  out[count - 1].header.bth.ack_request =
+      congestion_->wants_ack(plane, count) || going_idle || rare_turn;
   if (const Sequence last = unwrap<24>(out[count - 1].header.bth.psn, board_.oldest());
       board_.holds(last)) {
     board_[last].asked = out[count - 1].header.bth.ack_request;

@@ -72,7 +72,7 @@ class Requester {
   Paths paths_;
   Ring<Presumed> presumed_lost_;
 
-  Time last_progress_ = 0;
+  Time last_progress_ = 0, last_turn_ = 0;
   Time ack_awaited_since_ = never;
   Time reordering_ = 0;          // by how much packets of one plane have been seen to overtake
   Sequence received_units_ = 0;  // the highest rcvd_bytes so far

@@ -23,7 +23,8 @@ hdr::Tseth timestamp_of(const Packet& packet) {
 Envelope reply_to(const Settings& settings, const Packet& request) {
   const auto* probe = std::get_if<hdr::Probe>(&request.header.body);
   const bool vary = probe && Random(probe->id).next() & 1;
-  return reply_envelope(settings, request.envelope, vary ? static_cast<uint16_t>(Random(probe->id).next() >> 1) : 0);
+  return reply_envelope(settings, request.envelope,
+                        vary ? static_cast<uint16_t>(Random(probe->id).next() >> 1) : 0);
 }
 
 }  // namespace
@@ -255,9 +256,8 @@ void Responder::send_nack(const Packet& trigger, hdr::NackReason reason) {
                        .responder_qp = static_cast<uint16_t>(qp_.qp()),
                        .psn = refused.psn,
                        .timestamp = timestamp_of(trigger).ticks};
-  Packet reply{reply_to(qp_.settings, trigger),
-               {qp_.bth(hdr::Opcode::nack, refused.psn), nack},
-               {}};
+  Packet reply{
+      reply_to(qp_.settings, trigger), {qp_.bth(hdr::Opcode::nack, refused.psn), nack}, {}};
   reply.header.bth.retransmission = refused.retransmission;
   reply.envelope.untrimmed_length = trigger.envelope.untrimmed_length;  // §7.5.5.6
   qp_.engine.send_control(reply);
