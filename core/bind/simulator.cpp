@@ -144,10 +144,11 @@ void bind_simulator(nb::module_& module) {
       .def("set_links", set_links, "ports"_a, "loss"_a, "picos_per_byte"_a, "has_carrier"_a)
       .def(
           "lose_one",
-          [](Simulator& self, const Input<int32_t>& ports, PacketKind kind, uint64_t nth) {
-            self.losses.lose_one(span_of(ports), kind, nth);
-          },
-          "ports"_a, "kind"_a, "nth"_a)
+          [](Simulator& self, uint64_t id, const Input<int32_t>& ports, PacketKind kind,
+             uint64_t nth) { self.losses.lose_one(id, span_of(ports), kind, nth); },
+          "id"_a, "ports"_a, "kind"_a, "nth"_a)
+      .def(
+          "spare", [](Simulator& self, uint64_t id) { self.losses.spare(id); }, "id"_a)
       .def("run", &Simulator::run, "until"_a, "max_tasks"_a,
            nb::call_guard<nb::gil_scoped_release>())
       .def("take_reporting", [](Simulator& self) { return std::exchange(self.reporting, {}); })

@@ -22,10 +22,14 @@ class Losses {
   }
 
   // Loses the n-th packet of this kind that any of these ports sends from now on.
-  void lose_one(std::span<const int32_t> ports, PacketKind kind, uint64_t nth) {
+  void lose_one(uint64_t id, std::span<const int32_t> ports, PacketKind kind, uint64_t nth) {
     any_ = true;
-    chosen_.push_back({{ports.begin(), ports.end()}, kind, nth});
+    chosen_.push_back({id, {ports.begin(), ports.end()}, kind, nth});
     std::ranges::sort(chosen_.back().ports);
+  }
+
+  void spare(uint64_t id) {
+    std::erase_if(chosen_, [id](const Chosen& chosen) { return chosen.id == id; });
   }
 
   bool loses(const Frame& frame) { return any_ && decide(frame); }
@@ -37,6 +41,7 @@ class Losses {
   }
 
   struct Chosen {
+    uint64_t id;
     std::vector<PortId> ports;
     PacketKind kind;
     uint64_t left;

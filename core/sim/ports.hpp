@@ -87,7 +87,10 @@ class Ports {
   // Starts the frame on the wire, behind any that is there.
   void transmit(PortId port, FrameId id, Frame& frame) {
     Link& link = links_[port];
-    const Picos sent = std::max(link.busy_until, agenda_.now()) + link.time_for(frame.size);
+    // Data takes at least a nanosecond, or two packets of one link could tie and change places.
+    const Picos least = frame.queue == control_queue ? 0 : picos_per_nano;
+    const Picos sent =
+        std::max(link.busy_until, agenda_.now()) + std::max(least, link.time_for(frame.size));
     link.busy_until = sent;
     ++link.packets;
     link.bytes += frame.size;

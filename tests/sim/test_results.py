@@ -60,6 +60,12 @@ def test_the_series_adds_up_to_the_traffic(incast):
     assert series["leaf_deepest_queue_bytes"].max() > 50_000
 
 
+@pytest.mark.parametrize(("duration", "drops"), [("1us", 0), ("1ms", 1)])
+def test_a_chosen_drop_ends_with_its_fault(duration, drops):
+    fault = {"kind": "drop", "nic": 1, "nth": 50, "duration": duration}
+    assert simulate(INCAST, faults=fault).summary()["drops"] == drops
+
+
 def test_one_seed_gives_one_result():
     first, again, other = (simulate(INCAST, seed=seed).flows["fct_us"] for seed in (1, 1, 2))
     assert first.tolist() == again.tolist() != other.tolist()
@@ -162,3 +168,10 @@ def test_roce_flows_that_a_failed_plane_strands_say_so():
     assert set(results.stuck.values()) == {
         "it has no path in 1 of the 2 planes, and a RoCE queue pair cannot change its plane"
     }
+
+
+def test_a_short_last_packet_does_not_overtake_on_a_fast_link():
+    fabric = {"hosts": 16, "hosts_per_leaf": 4, "nic_speed": "1.6T"}
+    traffic = {"pattern": "permutation", "size": 10 * 4096 + 1}
+    results = simulate({"fabric": fabric, "traffic": traffic}, protocol="roce")
+    assert results.summary()["retransmits"] == 0

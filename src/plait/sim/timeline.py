@@ -46,7 +46,10 @@ class Timeline:
     def add(self, faults: Iterable[Fault]) -> None:
         for fault in faults:
             if fault.kind == "drop":
-                self._at(fault.start, partial(self._lose_one, fault))
+                number = next(self._order)
+                self._at(fault.start, partial(self._lose_one, number, fault))
+                if fault.end is not None:
+                    self._at(fault.end, partial(self._simulator.spare, number))
                 continue
             for time, sign in ((fault.start, 1), (fault.end, -1)):
                 if time is None:
@@ -66,9 +69,9 @@ class Timeline:
     def _at(self, time: int, change: Callable[[], None]) -> None:
         heapq.heappush(self._changes, (time, next(self._order), change))
 
-    def _lose_one(self, fault: Fault) -> None:
+    def _lose_one(self, number: int, fault: Fault) -> None:
         ports = np.ascontiguousarray(fault.ports, np.int32)
-        self._simulator.lose_one(ports, _core.PacketKind[fault.packet], fault.nth)
+        self._simulator.lose_one(number, ports, _core.PacketKind[fault.packet], fault.nth)
 
     def _learn(self, fault: Fault, sign: int) -> None:
         self._known_down[fault.ports] += sign
