@@ -73,7 +73,9 @@ def growth(folder: Path) -> None:
             costs.append(measure(path))
         cells = (f"{a} to {b}" for a, b in zip(*(cost.cells() for cost in costs), strict=True))
         rows.append([name, *cells, f"{costs[1].seconds / costs[0].seconds:.1f}"])
-    print_table(["Ten times the", "Flows", "Data packets", "Seconds", "Peak MB", "Time ratio"], rows)
+    print_table(
+        ["Ten times the", "Flows", "Data packets", "Seconds", "Peak MB", "Time ratio"], rows
+    )
 
 
 def large() -> None:

@@ -52,10 +52,8 @@ class alignas(cache_line) Engine {
 
   void prefetch() const { engine::prefetch(this, 4 * cache_line); }
   void prefetch_port(Port port) const { prefetch_object(&ports_[port]); }
-  void prefetch_queues(Port port) const {
-    ports_[port].senders.prefetch(0);
-    ports_[port].control.prefetch(0);
-  }
+  void prefetch_senders(Port port) const { ports_[port].senders.prefetch(0); }
+  void prefetch_control(Port port) const { ports_[port].control.prefetch(0); }
   const Connection* likely_sender() const { return next_sender_; }
 
   // For connections.

@@ -36,7 +36,7 @@ class Ring {
 
   // The item at `index`, which may be the one to be pushed next.
   void prefetch(size_t index) const {
-    if (items_) prefetch_object(&items_[(head_ + index) & (capacity_ - 1)]);
+    if (items_) engine::prefetch(&items_[(head_ + index) & (capacity_ - 1)], sizeof(T));
   }
 
   // Empties the ring and frees its memory.

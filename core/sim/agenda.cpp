@@ -27,6 +27,7 @@ bool Agenda::advance(Time limit) {
   const Time next = std::min(next_on_wheel(), heap_.empty() ? never : heap_.top().nanos);
   if (next > limit || next == never) return false;
   nanos_ = next;
+  nano_began_ = next * picos_per_nano;
 
   for (Lane& lane : due_) lane.size = 0;
   const size_t slot = static_cast<uint64_t>(next) % wheel_size;

@@ -70,7 +70,7 @@ class Agenda {
 
   // Sets the clock to the task's exact time, and returns its subject.
   uint32_t begin(Task task) {
-    now_ = nanos_ * picos_per_nano + task.picos;
+    now_ = nano_began_ + task.picos;
     return task.subject;
   }
 
@@ -103,7 +103,7 @@ class Agenda {
 
   uint64_t dice_;
   Time nanos_ = 0;
-  Picos now_ = 0;
+  Picos nano_began_ = 0, now_ = 0;
   std::vector<Task> store_;
   std::vector<std::array<uint32_t, wheel_lanes>> slots_;
   uint32_t free_chunk_ = 0, chunks_in_use_ = 0;

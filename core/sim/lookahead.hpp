@@ -36,7 +36,8 @@ class Lookahead {
 
   void fetch_their_state(const Router& router) const {
     for (const Visit& visit : std::span(visits_, count_)) {
-      visit.engine->prefetch_queues(visit.plane);
+      if (visit.duty != Duty::take_request) visit.engine->prefetch_senders(visit.plane);
+      if (visit.duty != Duty::take_feedback) visit.engine->prefetch_control(visit.plane);
       if (!visit.connection) continue;
       visit.connection->prefetch(visit.duty);
       router.prefetch_aim(visit.connection->node(), visit.plane);

@@ -173,7 +173,8 @@ void Ports::send_next(PortId port) {
 
 // Strict priority, and deficit round robin among equals.
 uint8_t Ports::choose_queue(PortId port, uint8_t ready) {
-  if (ready & 1 << control_queue || !(ready & (ready - 1))) return std::countr_zero(ready);
+  const unsigned rivals = ready & 1 << control_queue ? 0 : ready & (ready - 1);
+  if (!rivals) return std::countr_zero(ready);
   const auto class_of = [&](int index) -> const QueueClass& {
     return settings_.classes[index - 1];
   };

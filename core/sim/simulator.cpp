@@ -66,8 +66,8 @@ size_t Simulator::run_due() {
 // A large simulation would wait for memory more than it computes. So a batch's state is fetched
 // first, one level of pointers in each pass, and the switches' work fills the time that the hosts'
 // takes to arrive.
-inline void Simulator::run_batch(Tasks free_ports, Tasks free_nics, Tasks at_switches,
-                                 Tasks at_hosts) {
+[[gnu::flatten]] void Simulator::run_batch(Tasks free_ports, Tasks free_nics, Tasks at_switches,
+                                           Tasks at_hosts) {
   for (const Task task : at_hosts) prefetch_object(&frames[task.subject]);
   for (const Task task : at_switches) prefetch(&frames[task.subject]);
   for (const Task task : free_nics) prefetch(&ports[task.subject]);

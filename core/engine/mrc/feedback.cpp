@@ -150,8 +150,12 @@ void Requester::detect_loss(Time now, const hdr::Sack& sack, Sequence cack, bool
                             Transmission trigger) {
   // Unless it was resent, no packet is older than the oldest, and that may be too young to judge.
   if (board_.in_flight() == 0) return;
+  Time latest = trigger.time;
+  for (Port plane = 0; plane < paths_.count(); ++plane) {
+    latest = std::max(latest, paths_[plane].arrived_through);
+  }
   if (const Record& oldest = board_[board_.oldest()];
-      !oldest.resent && now - oldest.latest.time <= qp_.settings.reorder_margin) {
+      !oldest.resent && latest - oldest.latest.time <= qp_.settings.reorder_margin) {
     return;
   }
   // A SACK that was overtaken by another says nothing about what the other reported.
@@ -179,8 +183,8 @@ void Requester::detect_loss(Time now, const hdr::Sack& sack, Sequence cack, bool
 
 void Requester::judge(Time now, Sequence psn, Time arrived_through) {
   Record& record = board_[psn];
-  const Time margin = std::max(
-      {qp_.settings.reorder_margin, reordering_, paths_[record.latest.plane].rtt.smoothed() / 4});
+  if (arrived_through - record.latest.time <= qp_.settings.reorder_margin) return;
+  const Time margin = std::max(reordering_, paths_[record.latest.plane].rtt.smoothed() / 4);
   if (arrived_through - record.latest.time <= margin) return;
   if (record.fast_resent && qp_.settings.fast_resend_once) return;
   record.fast_resent = true;

@@ -72,7 +72,7 @@ class Scoreboard {
 
   void prefetch_next() const { records_.prefetch(records_.size()); }
   void prefetch_oldest() const {
-    for (size_t index = 0; index < 16; index += 4) records_.prefetch(index);
+    for (size_t index = 0; index < 12; index += 3) records_.prefetch(index);
   }
 
   // Forgets every packet and frees the memory.
