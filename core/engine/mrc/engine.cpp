@@ -3,7 +3,6 @@
 #include <set>
 #include <stdexcept>
 
-#include "engine/failure.hpp"
 #include "engine/mrc/requester.hpp"
 #include "engine/mrc/responder.hpp"
 
@@ -17,12 +16,6 @@ class Connection final : public QueuePair {
  public:
   Connection(engine::Engine& engine, const Settings& settings, const ConnectionSetup& setup)
       : QueuePair(engine, settings, setup), responder_(*this, setup), requester_(*this, setup) {}
-
-  void post(Time now, const WriteRequest& request) override {
-    if (!failed()) return requester_.post(now, request);
-    engine.report(
-        {.kind = EventKind::written, .status = Status::flushed, .qp = qp(), .id = request.id});
-  }
 
   void receive(Time now, const Packet& packet) override {
     const hdr::Bth& bth = packet.header.bth;
@@ -57,13 +50,6 @@ class Connection final : public QueuePair {
     if (!failed()) requester_.expire(now);
   }
 
-  void fail(Status status) override {
-    if (failed()) return;
-    status_ = status;
-    requester_.flush(status_of_oldest(status), status_of_rest(status));
-    engine.report({.kind = EventKind::failed, .status = status, .qp = qp()});
-  }
-
   void port_changed(Time now, Port port, bool up) override {
     if (!failed()) requester_.port_changed(now, port, up);
   }
@@ -87,6 +73,9 @@ class Connection final : public QueuePair {
   }
 
  private:
+  void start(Time now, const WriteRequest& request) override { requester_.post(now, request); }
+  SendQueue& abandon() override { return requester_.abandon(); }
+
   Responder responder_;
   Requester requester_;
 };

@@ -246,7 +246,7 @@ void Requester::on_ack(Time now, const hdr::Bth& bth, const hdr::Ack& ack) {
 
   const Sequence oldest = queue_.oldest_number();
   for (Sequence left = unwrap<24>(ack.msn, oldest) - oldest + 1; left > 0 && awaits_ack(); --left) {
-    complete(Status::ok);
+    qp_.complete_oldest(queue_);
     last_progress_ = now;
     ack_awaited_since_ = awaits_ack() ? now : never;
     ack_retries_ = 0;

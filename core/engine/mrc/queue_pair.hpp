@@ -1,8 +1,8 @@
 // What the two halves of an MRC connection have in common.
 #pragma once
 
-#include "engine/engine.hpp"
 #include "engine/mrc/settings.hpp"
+#include "engine/reliable_connection.hpp"
 
 namespace plait::engine::mrc {
 
@@ -49,11 +49,10 @@ constexpr uint32_t nominal_size(size_t headers, size_t payload) {
                                hdr::pad_size(payload) + wire::icrc_size);
 }
 
-class QueuePair : public engine::Connection {
+class QueuePair : public ReliableConnection {
  public:
   QueuePair(engine::Engine& engine, const Settings& settings, const ConnectionSetup& setup)
-      : Connection(setup),
-        engine(engine),
+      : ReliableConnection(engine, setup),
         settings(settings),
         peer_qp(setup.peer_qp),
         dynamic_mpr(settings.dynamic_mpr && setup.peer_dynamic_mpr) {}
@@ -75,16 +74,9 @@ class QueuePair : public engine::Connection {
             .priority = priority()};
   }
 
-  void set_timer(Time time) { engine.set_timer(*this, time); }
-  bool failed() const { return status_ != Status::ok; }
-
-  engine::Engine& engine;
   const Settings& settings;
   const uint32_t peer_qp;
   const bool dynamic_mpr;
-
- protected:
-  Status status_ = Status::ok;
 };
 
 }  // namespace plait::engine::mrc

@@ -156,15 +156,9 @@ void Requester::deny_path(Path path, bool denied) {
   schedule();
 }
 
-void Requester::complete(Status status) {
-  qp_.engine.report(
-      {.kind = EventKind::written, .status = status, .qp = qp_.qp(), .id = queue_.pop()});
-}
-
-void Requester::flush(Status first, Status rest) {
-  for (Status status = first; !queue_.empty(); status = rest) complete(status);
-  queue_.release_if_empty();
+SendQueue& Requester::abandon() {
   board_.release();
+  return queue_;
 }
 
 void Requester::prefetch(Duty duty) const {

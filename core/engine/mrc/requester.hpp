@@ -22,8 +22,7 @@ class Requester {
   void expire(Time now);
   void port_changed(Time now, Port plane, bool up);
   void deny_path(Path path, bool denied);
-  // Reports the oldest write with `first` and the others with `rest`.
-  void flush(Status first, Status rest);
+  SendQueue& abandon();
   void prefetch(Duty duty) const;
   void add_stats(ConnectionStats& stats) const;
 
@@ -55,7 +54,6 @@ class Requester {
                    Transmission trigger);
   void judge(Time now, Sequence psn, Time arrived_through);
   void mark_lost(Time now, Sequence psn, Loss kind);
-  void complete(Status status);
 
   // Timers.
   bool awaits_ack() const { return !queue_.empty() && queue_.oldest().last < board_.oldest(); }

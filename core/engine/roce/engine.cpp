@@ -2,7 +2,6 @@
 
 #include <stdexcept>
 
-#include "engine/failure.hpp"
 #include "engine/roce/requester.hpp"
 #include "engine/roce/responder.hpp"
 
@@ -15,12 +14,6 @@ class Connection final : public QueuePair {
  public:
   Connection(engine::Engine& engine, const Settings& settings, const ConnectionSetup& setup)
       : QueuePair(engine, settings, setup), requester_(*this, setup), responder_(*this, setup) {}
-
-  void post(Time now, const WriteRequest& request) override {
-    if (!failed()) return requester_.post(now, request);
-    engine.report(
-        {.kind = EventKind::written, .status = Status::flushed, .qp = qp(), .id = request.id});
-  }
 
   void receive(Time now, const Packet& packet) override {
     const hdr::Bth& bth = packet.header.bth;
@@ -48,13 +41,6 @@ class Connection final : public QueuePair {
     requester_.expire(now);
   }
 
-  void fail(Status status) override {
-    if (failed()) return;
-    status_ = status;
-    requester_.flush(status_of_oldest(status), status_of_rest(status));
-    engine.report({.kind = EventKind::failed, .status = status, .qp = qp()});
-  }
-
   void port_changed(Time now, Port, bool up) override {
     if (up && !failed()) requester_.schedule(now);
   }
@@ -74,6 +60,9 @@ class Connection final : public QueuePair {
   }
 
  private:
+  void start(Time now, const WriteRequest& request) override { requester_.post(now, request); }
+  SendQueue& abandon() override { return requester_.abandon(); }
+
   Requester requester_;
   Responder responder_;
 };

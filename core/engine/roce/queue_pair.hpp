@@ -1,16 +1,15 @@
 // What the two halves of a RoCEv2 connection have in common.
 #pragma once
 
-#include "engine/engine.hpp"
+#include "engine/reliable_connection.hpp"
 #include "engine/roce/settings.hpp"
 
 namespace plait::engine::roce {
 
-class QueuePair : public engine::Connection {
+class QueuePair : public ReliableConnection {
  public:
   QueuePair(engine::Engine& engine, const Settings& settings, const ConnectionSetup& setup)
-      : Connection(setup),
-        engine(engine),
+      : ReliableConnection(engine, setup),
         settings(settings),
         peer_qp_(setup.peer_qp),
         entropy_((settings.first_source_port + engine.random().below(settings.source_ports))
@@ -28,14 +27,7 @@ class QueuePair : public engine::Connection {
             .priority = priority()};
   }
 
-  void set_timer(Time time) { engine.set_timer(*this, time); }
-  bool failed() const { return status_ != Status::ok; }
-
-  engine::Engine& engine;
   const Settings& settings;
-
- protected:
-  Status status_ = Status::ok;
 
  private:
   const uint32_t peer_qp_, entropy_;

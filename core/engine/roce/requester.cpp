@@ -125,7 +125,7 @@ void Requester::acknowledge(Time now, Sequence end) {
   oldest_ = end;
   timed_from_ = last_progress_ = now;
   retries_ = 0;
-  while (!queue_.empty() && queue_.oldest().last < end) complete(Status::ok);
+  while (!queue_.empty() && queue_.oldest().last < end) qp_.complete_oldest(queue_);
   if (next_ < oldest_) go_back(now);  // we had gone back further than was needed
 }
 
@@ -166,16 +166,6 @@ void Requester::expire(Time now) {
     }
   }
   schedule(now);
-}
-
-void Requester::complete(Status status) {
-  qp_.engine.report(
-      {.kind = EventKind::written, .status = status, .qp = qp_.qp(), .id = queue_.pop()});
-}
-
-void Requester::flush(Status first, Status rest) {
-  for (Status status = first; !queue_.empty(); status = rest) complete(status);
-  queue_.release_if_empty();
 }
 
 void Requester::add_stats(ConnectionStats& stats) const {

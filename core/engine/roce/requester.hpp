@@ -19,8 +19,7 @@ class Requester {
   void on_ack(Time now, const hdr::Bth& bth, const hdr::Ack& ack);
   void on_cnp(Time now);
   void expire(Time now);
-  // Reports the oldest write with `first` and the others with `rest`.
-  void flush(Status first, Status rest);
+  SendQueue& abandon() { return queue_; }
   void add_stats(ConnectionStats& stats) const;
 
  private:
@@ -30,7 +29,6 @@ class Requester {
   void pace(Time now, const Packet& packet);
   void acknowledge(Time now, Sequence end);
   void go_back(Time now);
-  void complete(Status status);
 
   bool awaits_ack() const { return asked_ >= oldest_; }
   bool held_back(Time now) const;
