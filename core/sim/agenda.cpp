@@ -1,5 +1,6 @@
 #include "sim/agenda.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <utility>
@@ -34,7 +35,8 @@ bool Agenda::advance(Time limit) {
   occupied_[slot / 64] &= ~(uint64_t{1} << slot % 64);
   for (size_t lane = 0; lane < wheel_lanes; ++lane) {
     take_chain(std::exchange(slots_[slot][lane], 0), due_[lane]);
-    prefetch(&store_[slots_[(slot + 1) % wheel_size][lane] & ~(chunk_size - 1)], 2 * cache_line);
+    const uint32_t next_end = std::max(slots_[(slot + 1) % wheel_size][lane], 1u);
+    prefetch(&store_[(next_end - 1) & ~(chunk_size - 1)], 2 * cache_line);
   }
   for (; !heap_.empty() && heap_.top().nanos == next; heap_.pop()) {
     const Task task = heap_.top().task;

@@ -177,6 +177,7 @@ def test_messages_on_one_connection_finish_one_after_the_other():
     assert together.end == pytest.approx(apart.end, rel=0.02)
 
 
+@pytest.mark.slow
 def test_there_is_no_ceiling_on_flows_for_each_host_or_on_their_size():
     fabric = clos(hosts=3, tiers=1, nic_bps=800e9)
     many = simulate(fabric, flows([(0, 1 + n % 2) for n in range(70_000)], 100))
