@@ -1,4 +1,5 @@
 import contextlib
+import signal
 from dataclasses import dataclass
 
 import pytest
@@ -24,6 +25,12 @@ class Pair:
 
 def loopback(planes):
     return [f"127.0.0.{n + 1}" for n in range(planes)]
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _heed_ctrl_c():
+    """A shell starts background jobs with SIGINT ignored, and our children would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -33,7 +33,6 @@ def started(line, stderr=subprocess.PIPE, **environment):
         stderr=stderr,
         text=True,
         env=os.environ | environment,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         try:
             yield process
