@@ -107,7 +107,9 @@ def test_the_largest_published_fabric():
         ({"rails": "only"}, "hosts_per_server"),
         ({"rails": "all"}, "'optimised'"),
         ({"hosts_per_server": 5}, "whole servers"),
-        ({"hosts": 2 * 10**9, "planes": 16}, r"needs about [\d.]+ TiB of memory"),
+        ({"hosts": 2 * 10**9}, "hosts must be a whole number from 1 to 4,194,304"),
+        ({"hosts": 4 * 10**6, "planes": 16}, "links are over the limit of 67,108,864"),
+        ({"hosts": 4 * 10**6, "planes": 2, "hosts_per_leaf": 1}, "switches are over the limit"),
     ],
 )
 def test_an_impossible_shape_names_the_limit(shape, cause):

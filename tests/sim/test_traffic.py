@@ -83,8 +83,8 @@ def test_a_distribution_of_empty_flows_still_sends_a_byte():
         {"pattern": "poisson", "size": 1, "load": "100%", "duration": "1h"} | {"hosts": "0-1"},
     ],
 )
-def test_traffic_beyond_memory_is_refused_with_the_estimate(entry):
-    with pytest.raises(ConfigError, match=r"traffic of [\d,]+ flows needs about .* TiB"):
+def test_traffic_beyond_the_limit_is_refused_with_its_size(entry):
+    with pytest.raises(ConfigError, match=r"[\d,]{13,} flows (are over the limit|needs about)"):
         flows(entry, fabric={"hosts": 131072, "leaf_ports": 512})
 
 

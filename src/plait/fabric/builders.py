@@ -47,8 +47,8 @@ def clos(
     below, and with no sizes at all the switches are the smallest that will do. Uplinks are
     rounded up, so an oversubscription is never exceeded.
     """
+    limits.require_count("hosts", hosts, limits.MOST_HOSTS)
     for name, count in {
-        "hosts": hosts,
         "leaf_ports": leaf_ports,
         "hosts_per_leaf": hosts_per_leaf,
         "spine_ports": spine_ports,
@@ -99,6 +99,8 @@ def clos(
         planes * (hosts + apart * (shape.leaves * leaf_uplinks + shape.spines * spine_uplinks))
         + servers * hosts_per_server
     )
+    switches = planes * apart * (shape.leaves + shape.spines + shape.cores) + servers
+    limits.require_at_most(switches, "switches", limits.MOST_SWITCHES)
 
     # Columns of nodes, which broadcast against a row of uplinks.
     host, leaf, spine = (np.arange(n)[:, None] for n in (hosts, shape.leaves, shape.spines))

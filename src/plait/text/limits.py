@@ -1,0 +1,11 @@
+"""The limits on a file as such. `plait.fabric.limits` has those on what a file describes."""
+
+LARGEST_FILE = 2**29
+LONGEST_LINE = 2**20
+"""Of a file that is read line by line."""
+LARGEST_YAML = 2**23
+LARGEST_JSON = 2**26
+DEEPEST = 32
+"""Lists and mappings, one inside another."""
+MOST_VALUES = 1_000_000
+"""In a YAML file, once its aliases are expanded."""
