@@ -9,7 +9,9 @@ from plait.cli import (
     accept,
     conform,
     decode,
+    doctor,
     files,
+    init,
     lab,
     perf,
     perf_collectives,
@@ -38,6 +40,8 @@ app.command("sweep", help=sweep.PURPOSE)(sweep.sweep)
 app.command("published", help=published.PURPOSE)(published.published)
 app.command("decode", help=decode.PURPOSE)(decode.decode)
 app.command("conform", help=conform.PURPOSE)(conform.conform)
+app.command("init", help=init.PURPOSE)(init.init)
+app.command("doctor", help=doctor.PURPOSE)(doctor.doctor)
 
 
 def _show_version(asked: bool) -> None:

@@ -1,0 +1,4 @@
+from tests.report.conftest import plait
+from tests.testbed.conftest import testbed
+
+__all__ = ["plait", "testbed"]
