@@ -1,4 +1,5 @@
 // The verbs of one simulated host, in full mode. Simulator::run returns when it has events.
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 
 #include "bind/datagram.hpp"
@@ -43,6 +44,15 @@ class SimDriver final : public Host {
     });
   }
 
+  size_t add_mishap(Mishap::Kind kind, Time start, Time end, std::optional<Node> source,
+                    PortSet planes, double share, Time longest_delay, uint64_t seed) {
+    if (longest_delay < 1) throw nb::value_error("a delay is at least a nanosecond");
+    std::vector<Mishap>& mishaps = nics.mishaps(host);
+    mishaps.push_back(
+        {kind, start, end, source.value_or(none), planes, share, longest_delay, Random(seed)});
+    return mishaps.size() - 1;
+  }
+
   Nics& nics;
   const Node host;
 
@@ -76,10 +86,29 @@ class SimDriver final : public Host {
 }  // namespace
 
 void bind_sim_driver(nb::module_& module) {
+  nb::enum_<Mishap::Kind>(module, "Mishap")
+      .value("lose", Mishap::Kind::lose)
+      .value("delay", Mishap::Kind::delay)
+      .value("duplicate", Mishap::Kind::duplicate)
+      .value("corrupt", Mishap::Kind::corrupt);
   nb::class_<SimDriver, Host>(module, "SimDriver")
       .def(nb::init<nb::pointer_and_handle<Simulator>, Node>(), "simulator"_a, "host"_a)
       .def_prop_ro("deadline",
                    [](SimDriver& self) { return self.nics.engine(self.host).deadline(); })
+      .def_prop_ro("connection_count",
+                   [](SimDriver& self) { return self.nics.engine(self.host).connection_count(); })
+      .def("add_mishap", &SimDriver::add_mishap, "kind"_a, "start"_a, "end"_a, "source"_a.none(),
+           "planes"_a, "share"_a, "longest_delay"_a, "seed"_a,
+           "It befalls arriving datagrams. `planes` has a bit for each. Returns its number.")
+      .def(
+          "struck",
+          [](SimDriver& self, size_t mishap) {
+            return self.nics.mishaps(self.host).at(mishap).struck;
+          },
+          "mishap"_a, "How many datagrams it has struck.")
+      .def(
+          "crash", [](SimDriver& self) { self.nics.crash(self.host); },
+          "Replaces the engine without a word to any peer. What it held is reported as closed.")
       .def("set_tap", &SimDriver::set_tap, "tap"_a.none(),
            "`tap` takes each datagram that arrives, and returns (delay, datagram) for each copy "
            "that\nthe engine should get. What it raises comes out of `drain`.")

@@ -147,6 +147,7 @@ void bind_settings(nb::module_& module) {
 
 void bind_simulator(nb::module_& module) {
   bind_settings(module);
+  module.attr("PATH_STRIDE") = path_stride;
   module.def("simulated_address", packed_address, "host"_a, "plane"_a);
   nb::class_<Simulator>(module, "Simulator")
       .def("__init__", construct, "arrays"_a, "switches"_a, "nics"_a, "routing"_a, "flowlet_gap"_a,
@@ -181,6 +182,7 @@ void bind_simulator(nb::module_& module) {
       .def("blocked_by", [](Simulator& self) { return self.ports.blocked_by(); })
       .def_prop_ro("busy", &Simulator::busy)
       .def_prop_ro("now", [](Simulator& self) { return self.agenda.now(); })
+      .def_prop_ro("frames_in_use", [](Simulator& self) { return self.frames.count_in_use(); })
       .def_prop_ro("flows_finished", [](Simulator& self) { return self.flows.value().finished(); })
       .def_prop_ro("packets_sent",
                    [](Simulator& self) { return self.flows.value().packets_sent(); })

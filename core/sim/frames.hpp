@@ -48,6 +48,12 @@ class Frames {
 
   void release(FrameId id) { (*this)[id].next = std::exchange(free_, id); }
 
+  size_t count_in_use() {
+    size_t count = count_;
+    for (FrameId id = free_; id != none; id = (*this)[id].next) --count;
+    return count;
+  }
+
   // The frame's UDP payload, in full mode.
   std::vector<uint8_t>& bytes(FrameId id) {
     if (bytes_.size() < count_) bytes_.resize(count_);

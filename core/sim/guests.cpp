@@ -12,8 +12,20 @@ void Nics::claim(Node host) {
 }
 
 void Nics::release(Node host) {
-  for (const FrameId id : guests_.at(host).held) frames_.release(id);
+  reset(host);
   guests_.erase(host);
+}
+
+void Nics::crash(Node host) {
+  engine(host).disconnect_all();
+  std::vector<Event> reports = std::move(engine(host).events());
+  reset(host);
+  engine(host).events() = std::move(reports);
+  serve(host);
+}
+
+void Nics::reset(Node host) {
+  for (const FrameId id : std::exchange(guests_.at(host).held, {})) frames_.release(id);
   Nic& nic = nics_[host];
   nic.engine.reset();
   nic.timer = never;
@@ -39,7 +51,33 @@ bool Nics::intercept(FrameId id) {
     frames_.release(id);
     return true;
   }
+  for (Mishap& mishap : guest.mishaps) {
+    if (mishap.strikes(now(), frame.packet.envelope) && suffer(mishap, id)) return true;
+  }
   return hold(id);
+}
+
+// Returns whether it has taken the frame.
+bool Nics::suffer(Mishap& mishap, FrameId id) {
+  switch (mishap.kind) {
+    case Mishap::Kind::lose:
+      frames_.release(id);
+      return true;
+    case Mishap::Kind::delay:
+      deliver_later(id, mishap.pick_delay());
+      return true;
+    case Mishap::Kind::duplicate: {
+      const FrameId copy = frames_.allocate();
+      frames_[copy] = frames_[id];
+      std::vector<uint8_t>& bytes = frames_.bytes(copy);  // first, as it may move the others
+      bytes = frames_.bytes(id);
+      deliver_later(copy, mishap.pick_delay());
+      break;
+    }
+    case Mishap::Kind::corrupt:
+      mishap.corrupt(frames_.bytes(id));
+  }
+  return false;
 }
 
 bool Nics::hold(FrameId id) {
@@ -59,6 +97,10 @@ void Nics::inject(Node host, Time delay, const Envelope& envelope, wire::Bytes b
   frame.packet.envelope = envelope;
   frame.packet.envelope.format = engine(host).format();
   frames_.bytes(id).assign(bytes.begin(), bytes.end());
+  deliver_later(id, delay);
+}
+
+void Nics::deliver_later(FrameId id, Time delay) {
   agenda_.add(agenda_.now() + delay * picos_per_nano, Action::injected, id);
 }
 

@@ -6,6 +6,7 @@
 
 #include "capture/recorder.hpp"
 #include "engine/protocols.hpp"
+#include "sim/mishaps.hpp"
 #include "sim/router.hpp"
 
 namespace plait::sim {
@@ -66,6 +67,9 @@ class Nics {
   void claim(Node host);
   // Destroys the engine, so that it lets go of the program's memory.
   void release(Node host);
+  // The engine reports all that it holds as closed, and a new one takes its place. No peer is told.
+  void crash(Node host);
+  std::vector<Mishap>& mishaps(Node host) { return guests_.at(host).mishaps; }
   void set_tap(Node host, Tap tap) { guests_.at(host).tap = std::move(tap); }
   void inject(Node host, Time delay, const Envelope& envelope, wire::Bytes bytes);
   void on_injected(FrameId id);
@@ -88,6 +92,7 @@ class Nics {
 
   struct Guest {
     Tap tap;
+    std::vector<Mishap> mishaps;
     std::vector<FrameId> held;  // that came while it was paused
     std::array<uint64_t, max_ports> received{};
   };
@@ -99,6 +104,9 @@ class Nics {
   wire::Bytes datagram(FrameId id);
   void deliver(FrameId id);
   bool intercept(FrameId id);
+  bool suffer(Mishap& mishap, FrameId id);
+  void deliver_later(FrameId id, Time delay);
+  void reset(Node host);
   bool hold(FrameId id);
   void resume(Node host);
   void fill_burst(Node host, Nic& nic, Port plane);

@@ -6,9 +6,6 @@ namespace plait::sim {
 namespace {
 
 constexpr size_t flowlet_table_size = 4096;  // flows that collide share an entry, as in hardware
-// A prime, so that a queue pair's EVs take the first hop's ports evenly, and large, so that they
-// differ in the later hops too.
-constexpr uint32_t path_stride = 40507;
 
 uint32_t mix(uint64_t value) { return static_cast<uint32_t>(Random(value).next() >> 32); }
 

@@ -9,6 +9,10 @@ namespace plait::sim {
 
 enum class Routing : uint8_t { ecmp, adaptive, flowlet, structured, srv6 };
 
+// A prime, so that a queue pair's EVs take the first hop's ports evenly, and large, so that they
+// differ in the later hops too.
+constexpr uint32_t path_stride = 40507;
+
 // As plait.fabric.Forwarding describes them.
 struct RouteArrays {
   std::span<const int32_t> edge, first_edge, end_edge;

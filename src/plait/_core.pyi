@@ -1991,6 +1991,8 @@ class NicSettings:
     @burst.setter
     def burst(self, arg: int, /) -> None: ...
 
+PATH_STRIDE: int = 40507
+
 def simulated_address(host: int, plane: int) -> bytes: ...
 
 class Simulator:
@@ -2037,6 +2039,9 @@ class Simulator:
     def now(self) -> int: ...
 
     @property
+    def frames_in_use(self) -> int: ...
+
+    @property
     def flows_finished(self) -> int: ...
 
     @property
@@ -2069,11 +2074,36 @@ class Simulator:
 
     def statuses(self) -> Annotated[NDArray[numpy.int64], dict(shape=(None,))]: ...
 
+class Mishap(enum.Enum):
+    lose = 0
+
+    delay = 1
+
+    duplicate = 2
+
+    corrupt = 3
+
 class SimDriver(Host):
     def __init__(self, simulator: Simulator, host: int) -> None: ...
 
     @property
     def deadline(self) -> int: ...
+
+    @property
+    def connection_count(self) -> int: ...
+
+    def add_mishap(self, kind: Mishap, start: int, end: int, source: int | None, planes: int, share: float, longest_delay: int, seed: int) -> int:
+        """
+        It befalls arriving datagrams. `planes` has a bit for each. Returns its number.
+        """
+
+    def struck(self, mishap: int) -> int:
+        """How many datagrams it has struck."""
+
+    def crash(self) -> None:
+        """
+        Replaces the engine without a word to any peer. What it held is reported as closed.
+        """
 
     def set_tap(self, tap: object | None) -> None:
         """

@@ -46,7 +46,7 @@ class Group:
         self.rank, self.ranks = rank, ranks
         self.names = [f"rank {each}" for each in range(ranks)]
         self.mesh, self.planner = Mesh(station, rank, ranks, level), Planner(rank, ranks, costs)
-        self.pending: set[Work[Any]] = set()
+        self.pending: dict[Work[Any], None] = {}  # not a set, so that they fail in order
         self._station, self._reactor = station, station.reactor
         self._prepare = functools.lru_cache(_SHAPES_KEPT)(self._prepare_anew)
         self._failure: TransferError | None = None
@@ -127,7 +127,7 @@ class Group:
                 output_sizes,
                 work,
             )
-            self.pending.add(work)  # last, so that `close` waits for no call that never began
+            self.pending[work] = None  # last, so that `close` waits for no call that never began
         return work
 
     def send(
@@ -231,7 +231,7 @@ class Group:
             self._check_open(name)
             mark = zlib.crc32(label.encode())  # 0 for none
             self._executor.transfer(sending, buffer, element, peer, tag, work, mark)
-            self.pending.add(work)
+            self.pending[work] = None
         return work
 
     def _report_damage(self) -> None:

@@ -96,17 +96,21 @@ class Mesh:
             for peer in self.peers:
                 if peer.key and not self.station.reactor.closed:
                     self.station.driver.remove_region(peer.key)
+            self.staging.clear()
 
 
 class _StoreEnd(StoreChannel):
     """Ranks may start minutes apart, but a plane that is silent for seconds is dead."""
 
-    def __init__(self, store: Store, name: str, peer: str, timeout: float, probing: float) -> None:
+    def __init__(
+        self, store: Store, name: str, peer: str, timeout: float, station: Station
+    ) -> None:
         super().__init__(store, name, peer, timeout)
-        self._probing = probing
+        self._station = station
 
     def time_left(self) -> float:
-        return min(super().time_left(), self._probing)
+        self._station.check_open()  # another thread may have closed the endpoint
+        return min(super().time_left(), self._station.timeout)
 
 
 def meet_through(
@@ -120,7 +124,7 @@ def meet_through(
         return f"rank {rank}" if name == "world" else f"rank {rank} of {name}"
 
     ends = {
-        peer: _StoreEnd(store, called(mesh.rank), called(peer), timeout, mesh.station.timeout)
+        peer: _StoreEnd(store, called(mesh.rank), called(peer), timeout, mesh.station)
         for peer in range(mesh.ranks)
         if peer != mesh.rank
     }

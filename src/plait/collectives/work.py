@@ -38,7 +38,7 @@ class Work(Waitable[T]):
     def _finish(self, status: int) -> None:
         if self._status != _PENDING:
             return
-        self._connection.pending.discard(self)  # first, since Ctrl-C may have this repeated
+        self._connection.pending.pop(self, None)  # first, since Ctrl-C may have this repeated
         self._status = status
         for wake in tuple(self._waiting or ()):
             wake()

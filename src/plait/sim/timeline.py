@@ -4,12 +4,13 @@ import heapq
 import itertools
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from plait import _core
-from plait.fabric.graph import Fabric
+from plait.fabric.graph import Fabric, Forwarding
 from plait.fabric.routing import forwarding
 from plait.sim.model import SECOND, Fault, Switching
 
@@ -20,11 +21,26 @@ def picos_per_byte(rate_bps: NDArray[np.int64] | NDArray[np.float64]) -> NDArray
     return 8.0 * SECOND / rate_bps
 
 
+class Links(Protocol):
+    """What faults act on: the simulator, or a lab."""
+
+    def set_links(
+        self,
+        ports: NDArray[np.int32],
+        loss: NDArray[np.float64],
+        picos_per_byte: NDArray[np.float64],
+        has_carrier: NDArray[np.bool_],
+        /,
+    ) -> None: ...
+
+    def set_routes(self, table: Forwarding, tier: NDArray[np.int8], /) -> None: ...
+
+
 class Timeline:
     """Faults overlap, so each port counts those that are in force on it."""
 
-    def __init__(self, simulator: _core.Simulator, fabric: Fabric, switching: Switching) -> None:
-        self._simulator, self._fabric = simulator, fabric
+    def __init__(self, links: Links, fabric: Fabric, switching: Switching) -> None:
+        self._links, self._fabric = links, fabric
         reconverges = switching.routing in _RECONVERGING
         self._reconverge_after = switching.reconverge_after if reconverges else None
         self._changes: list[tuple[int, int, Callable[[], None]]] = []
@@ -42,6 +58,11 @@ class Timeline:
     def dead_ports(self) -> NDArray[np.bool_]:
         """Those that deliver nothing just now."""
         return (self._down > 0) | (self._silent > 0)
+
+    @property
+    def _simulator(self) -> _core.Simulator:
+        assert isinstance(self._links, _core.Simulator)  # a lab refuses to drop chosen packets
+        return self._links
 
     def add(self, faults: Iterable[Fault]) -> None:
         for fault in faults:
@@ -64,7 +85,7 @@ class Timeline:
         if self._routes_are_stale:
             self._routes_are_stale = False
             table = forwarding(self._fabric, self._known_down > 0)
-            self._simulator.set_routes(table, self._fabric.tier)
+            self._links.set_routes(table, self._fabric.tier)
 
     def _at(self, time: int, change: Callable[[], None]) -> None:
         heapq.heappush(self._changes, (time, next(self._order), change))
@@ -92,4 +113,4 @@ class Timeline:
         passes = has_carrier & (self._silent[ports] == 0)
         loss = np.where(passes, -np.expm1(self._log_kept[ports]), 1.0)
         rate = self._fabric.rate_bps[ports] * np.exp(self._log_speed[ports])
-        self._simulator.set_links(ports, loss, picos_per_byte(rate), has_carrier)
+        self._links.set_links(ports, loss, picos_per_byte(rate), has_carrier)
