@@ -18,6 +18,40 @@ PLAN = plan(CLUSTER)
 SERVERS = ["gpu001", "gpu002", "gpu003", "gpu004"]
 RULE = "-" * 87
 
+DMON = """\
+# gpu    pwr  gtemp  mtemp     sm    mem
+# Idx      W      C      C      %      %
+    0    612     61      -     {}     40
+"""
+GPU_TABLE = """\
+|   0  NVIDIA H100 80GB HBM3          On  |   00000000:18:00.0 Off |                    0 |
+| N/A   61C    P0            612W /  700W |   71000MiB /  81559MiB |     {}%      Default |
+"""
+SONIC = """\
+admin@leaf0:~$ show lldp table
+Capability codes: (R) Router, (B) Bridge, (O) Other
+LocalPort    RemoteDevice    RemotePortID    Capability    RemotePortDescr
+-----------  --------------  --------------  ------------  -----------------
+swp1         gpu001          eth1            O             rail 0
+swp2                         eth1            O
+--------------------------------------------------
+Total entries displayed:  2
+"""
+CUMULUS = """\
+cumulus@leaf0:mgmt:~$ nv show interface
+Interface  Oper Status  Speed  Type      Remote Host  Remote Port  Summary
+---------  -----------  -----  --------  -----------  -----------  ---------------------
+lo         up                  loopback                            IP Address: ::1/128
+swp1       up           400G   swp       gpu001       eth1
+swp2       up           400G   swp                    eth1
+swp3       down                swp
+"""
+PERFTEST_JSON = """{
+    "test_info": {"test": "RDMA_Write_BW_Test",\n"Device": "mlx5_0"},
+    "results": {
+    "MsgSize": 65536,\n"n_iterations": 5000,\n"BW_peak": 0.00,
+    "BW_average": 45000.00,\n"MsgRate": 0.720000\n}\n}"""
+
 
 def recorded(name):
     return (Path(__file__).parents[1] / "data/accept" / name).read_text()
@@ -56,6 +90,18 @@ def nccl(busbw=90.0, *, hosts=SERVERS, name="all_reduce", sizes=(2**10, 2**20, 2
         lines.append(f"{size:12}  {size // 4:12}     float  {redop:>6}      -1{group * 2}")
     lines += ["# Out of bounds values : 0 OK", "# Avg bus bandwidth    : 30.9333 ", "#"]
     return "\n".join(lines) + "\n"
+
+
+def nccl_json():
+    group = {"time": 167026.5, "alg_bw": 51.43, "bus_bw": 70.0, "nwrong": 0.0}
+    result = {"size": 2**33, "count": 2**31, "type": "float", "redop": "sum", "root": "    -1"}
+    document = {
+        "args": ["./build/all_reduce_perf", "-J", "out.json"],
+        "config": {"nthreads": 1, "ngpus": 2, "devices": [{"hostname": h} for h in SERVERS]},
+        "results": [result | {"out_of_place": group, "in_place": group}],
+        "out_of_bounds": {"count": 0, "okay": "true"},
+    }
+    return json.dumps(document)
 
 
 def _perftest(title, header, rows, near, far, device):

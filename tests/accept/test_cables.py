@@ -1,7 +1,7 @@
 import pytest
 
 from plait.planning import plan
-from tests.accept.samples import CLUSTER, lldp, prefixed, recorded, wiring
+from tests.accept.samples import CLUSTER, CUMULUS, SONIC, lldp, prefixed, recorded, wiring
 
 
 def everywhere(devices):
@@ -22,31 +22,7 @@ def test_every_form_of_lldpctl(rows, form):
     assert (second["interface"], second["port_description"]) == ("eth1", "swp1s0")
 
 
-@pytest.mark.parametrize(
-    "table",
-    [
-        """\
-admin@leaf0:~$ show lldp table
-Capability codes: (R) Router, (B) Bridge, (O) Other
-LocalPort    RemoteDevice    RemotePortID    Capability    RemotePortDescr
------------  --------------  --------------  ------------  -----------------
-swp1         gpu001          eth1            O             rail 0
-swp2                         eth1            O
---------------------------------------------------
-Total entries displayed:  2
-""",
-        """\
-cumulus@leaf0:mgmt:~$ nv show interface
-Interface  Oper Status  Speed  Type      Remote Host  Remote Port  Summary
----------  -----------  -----  --------  -----------  -----------  ---------------------
-lo         up                  loopback                            IP Address: ::1/128
-swp1       up           400G   swp       gpu001       eth1
-swp2       up           400G   swp                    eth1
-swp3       down                swp
-""",
-    ],
-    ids=["SONiC", "Cumulus"],
-)
+@pytest.mark.parametrize("table", [SONIC, CUMULUS], ids=["SONiC", "Cumulus"])
 def test_a_switchs_own_table(judged, table):
     found = judged(table)
     assert [

@@ -1,10 +1,9 @@
-import json
 import re
 
 import pytest
 
 from plait.planning.bounds import Servers
-from tests.accept.samples import SERVERS, nccl, prefixed, without
+from tests.accept.samples import SERVERS, nccl, nccl_json, prefixed, without
 
 GIB = 2**30
 
@@ -72,15 +71,7 @@ def test_launchers_and_logs_change_nothing(judged, rows, change):
 
 
 def test_json(judged):
-    group = {"time": 167026.5, "alg_bw": 51.43, "bus_bw": 70.0, "nwrong": 0.0}
-    result = {"size": 8 * GIB, "count": 2 * GIB, "type": "float", "redop": "sum", "root": "    -1"}
-    document = {
-        "args": ["./build/all_reduce_perf", "-J", "out.json"],
-        "config": {"nthreads": 1, "ngpus": 2, "devices": [{"hostname": h} for h in SERVERS]},
-        "results": [result | {"out_of_place": group, "in_place": group}],
-        "out_of_bounds": {"count": 0, "okay": "true"},
-    }
-    found = judged(json.dumps(document))
+    found = judged(nccl_json())
     assert found["reason"].startswith("all_reduce on 4 hosts: 70.00 GB/s at 8 GiB is 70%")
     (row,) = found["measurements"]["rows"]
     assert (row["root"], row["in_place_time_us"]) == (-1, 167026.5)

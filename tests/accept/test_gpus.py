@@ -2,18 +2,9 @@ import re
 
 import pytest
 
-from tests.accept.samples import utilisation
+from tests.accept.samples import DMON, GPU_TABLE, utilisation
 
 BUSY = [97] * 100
-DMON = """\
-# gpu    pwr  gtemp  mtemp     sm    mem
-# Idx      W      C      C      %      %
-    0    612     61      -     {}     40
-"""
-TABLE = """\
-|   0  NVIDIA H100 80GB HBM3          On  |   00000000:18:00.0 Off |                    0 |
-| N/A   61C    P0            612W /  700W |   71000MiB /  81559MiB |     {}%      Default |
-"""
 
 
 def test_every_column_is_a_number(rows):
@@ -46,8 +37,8 @@ def test_every_column_is_a_number(rows):
             "fail: GPU 0",
         ),
         (DMON.format(12) * 5, "fail: GPU 0"),
-        (TABLE.format(97) * 5, "pass: GPU 0"),
-        (TABLE.format(12), "inconclusive: .* snapshot"),
+        (GPU_TABLE.format(97) * 5, "pass: GPU 0"),
+        (GPU_TABLE.format(12), "inconclusive: .* snapshot"),
     ],
     ids=lambda value: "" if "\n" in value else value,
 )

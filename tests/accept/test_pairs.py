@@ -3,7 +3,15 @@ import re
 
 import pytest
 
-from tests.accept.samples import SERVERS, bandwidth, latency, prefixed, recorded, without
+from tests.accept.samples import (
+    PERFTEST_JSON,
+    SERVERS,
+    bandwidth,
+    latency,
+    prefixed,
+    recorded,
+    without,
+)
 
 SLOW_LINE = {"line_bps": 210_000_000}
 
@@ -27,12 +35,7 @@ def test_every_column_of_latency(rows):
 
 @pytest.mark.parametrize("quote", ['"', ""], ids=["current", "unquoted"])
 def test_perftest_json_has_no_unit_but_the_message_rate_tells(says, quote):
-    text = """{
-        "test_info": {"test": "RDMA_Write_BW_Test",\n"Device": "mlx5_0"},
-        "results": {
-        "MsgSize": 65536,\n"n_iterations": 5000,\n"BW_peak": 0.00,
-        "BW_average": 45000.00,\n"MsgRate": 0.720000\n}\n}"""
-    assert says(text.replace('"', quote)).startswith("pass: 377.49 Gb/s at 64 KiB")
+    assert says(PERFTEST_JSON.replace('"', quote)).startswith("pass: 377.49 Gb/s at 64 KiB")
 
 
 BY_DURATION = " #bytes  #iterations  t_avg[usec]  tps average\n 2  2400000  2.08  240000.10\n"

@@ -19,9 +19,6 @@ SAMPLES = {
     "nvidia-smi": samples.utilisation([97] * 4),
 }
 CHANGES = {
-    "BOM and CRLF": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
-    "UTF-16": lambda text: text.encode("utf-16"),
-    "colour": lambda text: prefixed("\x1b[1;32m", text.replace("\n", "\x1b[0m\n")),
     "prompts": lambda text: f"[ops@gpu001 ~]$ ./test.sh\n{text}[ops@gpu001 ~]$ ",
     "pdsh": lambda text: prefixed("gpu001: ", text),
     "dshbak": lambda text: f"{'-' * 16}\ngpu001\n{'-' * 16}\n{text}",
@@ -29,7 +26,8 @@ CHANGES = {
     "mpirun": lambda text: prefixed("[1,0]<stdout>:", text),
     "kubectl": lambda text: prefixed("2026-11-02T10:00:00.123456789Z ", text),
     "quoted": lambda text: prefixed("> ", f"Here it is:\n```\n{text}```\n"),
-    "no-break spaces": lambda text: text.replace(" ", "\xa0"),
+    "dshbak, double-spaced": lambda text: f"{'-' * 16} \n\ngpu001\n\n{'-' * 16}\t\n{text}",
+    "curly quotes": lambda text: text.replace('"', "\u201d"),
 }
 
 

@@ -113,6 +113,7 @@ def test_bad_options(good, arguments, message):
         (None, "no such file"),
         (b"", "is empty"),
         (b"hello, world", "not a pcap or pcapng file"),
+        ("\xd4\xc3".encode("utf-16"), "was saved as UTF-16 text"),
         (b"\x28\xb5\x2f\xfd", "zstd -dc"),
         (b"\x1f\x8bnot gzip at all", "cannot be read"),
     ],

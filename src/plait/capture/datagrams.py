@@ -23,6 +23,7 @@ _UDP, _ROUTING, _FRAGMENT, _AUTHENTICATION = 17, 43, 44, 51
 _TUNNELS = (4, 41)
 _EXTENSIONS = (0, _ROUTING, _FRAGMENT, _AUTHENTICATION, 60)
 _SRH = 4  # a routing type
+_MOST_LAYERS = 16  # of VLAN tags, of IP headers, and of one IP header's extensions
 
 _IPV4 = struct.Struct(">BBHHHBB2x4s4s").unpack_from
 _IPV6 = struct.Struct(">IHBB16s16s").unpack_from
@@ -75,7 +76,7 @@ def find_datagram(frame: Frame) -> Datagram | None:
     vlans: tuple[int, ...] = ()
     if type_at is not None:
         ether_type = data[type_at : type_at + 2]
-        while ether_type in _VLAN_TYPES:
+        while ether_type in _VLAN_TYPES and len(vlans) < _MOST_LAYERS:
             vlans += (int.from_bytes(data[at : at + 2]) & 0xFFF,)
             ether_type, at = data[at + 2 : at + 4], at + 4
         if ether_type not in _IP_TYPES:
@@ -92,7 +93,7 @@ def _from_ip(
 ) -> Datagram | None:
     tunnel: tuple[bytes, ...] = ()
     outer_class = None
-    while True:
+    for _ in range(_MOST_LAYERS):
         start, label, fragment = at, 0, 0
         segments: tuple[bytes, ...] = ()
         if data[at] >> 4 == 4 and data[at] & 15 >= 5:
@@ -103,7 +104,9 @@ def _from_ip(
             first, length, protocol, hops, source, destination = _IPV6(data, at)
             tos, label, length = first >> 20 & 0xFF, first & 0xFFFFF, length and length + 40
             at += 40
-            while protocol in _EXTENSIONS:
+            for _ in range(_MOST_LAYERS):
+                if protocol not in _EXTENSIONS:
+                    break
                 size = 4 * data[at + 1] + 8 if protocol == _AUTHENTICATION else 8 * data[at + 1] + 8
                 if protocol == _FRAGMENT:
                     fragment, size = int.from_bytes(data[at + 2 : at + 4]), 8
@@ -125,6 +128,8 @@ def _from_ip(
         if protocol not in _TUNNELS:
             return None
         tunnel += (destination, *segments)
+    else:
+        return None
 
     source_port, port, length, checksum = _UDP_HEADER(data, at)
     at += 8

@@ -4,6 +4,7 @@ Scapy's readers take a file that is cut short for one that has ended, and `dpkt`
 pcapng file's first interface. The formats are small, so they are read here.
 """
 
+import codecs
 import contextlib
 import gzip
 import struct
@@ -14,12 +15,16 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from plait.errors import ConfigError
+from plait.units import format_size
 
 # Nanoseconds since 1970, link type, interface, the bytes kept, and the size on the wire.
 Frame = tuple[int, int, int, bytes, int]
 _Read = Callable[[int], bytes]
 
-_LARGEST = 1 << 24  # of a record: anything larger is damage, and is not worth the memory
+# Anything beyond these is damage, and is not worth the memory.
+_LARGEST_FRAME = 1 << 20  # twice what Linux's BIG TCP may offload
+_LARGEST_BLOCK = 1 << 24
+_MOST_INTERFACES = 1 << 16
 _SECOND = 10**9
 
 # By magic number: nanoseconds in a timestamp's unit, and the size of a record's header.
@@ -74,6 +79,8 @@ def _choose_reader(name: str, read: _Read) -> Iterator[Frame]:
             return _read_pcap(read, order, *kind)
     if packer := _OTHER_PACKERS.get(magic):
         raise ConfigError(f"{name}: is compressed; try: {packer} -dc {name} | plait decode -")
+    if magic.startswith(codecs.BOM_UTF16_LE):
+        raise ConfigError(f"{name}: was saved as UTF-16 text, as by PowerShell's >: use tcpdump -w")
     raise ConfigError(f"{name}: is {'not a pcap or pcapng file' if magic else 'empty'}")
 
 
@@ -88,9 +95,15 @@ def _naming_damage(frames: Iterator[Frame]) -> Iterator[Frame]:
         raise DamageError(f"cannot be read further ({error})") from None
 
 
+def _bounded(size: int, what: str, largest: int) -> int:
+    if size > largest:
+        raise DamageError(
+            f"has a {what} of {format_size(size)}, over the limit of {format_size(largest)}"
+        )
+    return size
+
+
 def _exactly(read: _Read, size: int) -> bytes:
-    if not 0 <= size <= _LARGEST:
-        raise DamageError("has a record of an impossible size")
     if len(data := read(size)) < size:
         raise EOFError
     return data
@@ -105,7 +118,8 @@ def _read_pcap(read: _Read, order: str, tick: int, header_size: int) -> Iterator
         seconds, ticks, kept, size = unpack(header)
         if not (seconds or kept or size):  # what a crash leaves of blocks that were never written
             raise DamageError("has zeros in place of a record")
-        yield seconds * _SECOND + ticks * tick, link, 0, _exactly(read, kept), max(size, kept)
+        data = _exactly(read, _bounded(kept, "frame", _LARGEST_FRAME))
+        yield seconds * _SECOND + ticks * tick, link, 0, data, max(size, kept)
 
 
 def _read_pcapng(read: _Read) -> Iterator[Frame]:
@@ -119,12 +133,16 @@ def _read_pcapng(read: _Read) -> Iterator[Frame]:
                 raise DamageError("has a packet block that contradicts itself")
             link, _, ticks_per_second, offset = interfaces[index]
             time = (high << 32 | low) * _SECOND // ticks_per_second + offset
-            yield time, link, index, body[20 : 20 + kept], max(size, kept)
+            data = body[20 : 20 + _bounded(kept, "frame", _LARGEST_FRAME)]
+            yield time, link, index, data, max(size, kept)
         elif kind == _SIMPLE_PACKET and interfaces:  # it has no time of its own
             (size,) = struct.unpack_from(order + "I", body)
             link, snap, *_ = interfaces[0]
-            yield time, link, 0, body[4:-4][: min(size, snap or size)], size
+            kept = min(size, snap or size, len(body) - 8)
+            yield time, link, 0, body[4 : 4 + _bounded(kept, "frame", _LARGEST_FRAME)], size
         elif kind == _INTERFACE:
+            if len(interfaces) == _MOST_INTERFACES:
+                raise DamageError(f"has more interfaces than the limit of {_MOST_INTERFACES:,}")
             interfaces.append(_interface(order, body))
         elif kind == int.from_bytes(_SECTION):
             interfaces = []
@@ -141,7 +159,9 @@ def _blocks(read: _Read) -> Iterator[tuple[str, int, bytes]]:
         if magic and not (order := _BYTE_ORDERS.get(magic, "")):
             raise DamageError("has a section with no byte order")
         kind, size = struct.unpack(order + "II", header)
-        body = _exactly(read, size - 8 - len(magic))
+        if size < 12 + len(magic):
+            raise DamageError("has a block that is shorter than its own header")
+        body = _exactly(read, _bounded(size, "block", _LARGEST_BLOCK) - 8 - len(magic))
         if body[-4:] != header[4:]:
             raise DamageError("has a block whose two lengths differ")
         yield order, kind, body

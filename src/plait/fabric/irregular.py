@@ -11,7 +11,7 @@ from plait._core import MAX_PLANES
 from plait.errors import ConfigError
 from plait.fabric import limits
 from plait.fabric.graph import HOST, Fabric
-from plait.fabric.wiring import Links, islands, wire
+from plait.fabric.wiring import Links, islands, spans, wire
 from plait.text import suggest
 
 NodeId = int | str
@@ -60,6 +60,8 @@ def from_links(
     if switches is None:
         known = set(hosts)
         switches = list({end: None for link in links for end in link[:2] if end not in known})
+    limits.require_at_most(len(hosts), "hosts", limits.MOST_HOSTS)
+    limits.require_at_most(len(switches), "switches", limits.MOST_SWITCHES)
     ids = [*hosts, *switches]
     names = _names(ids, len(hosts))
     nodes = {id_: node for node, id_ in enumerate(ids)}
@@ -131,13 +133,12 @@ def _planes(links_of_host: NDArray[np.int64], ids: Sequence[NodeId]) -> int:
 
 def _tiers(fabric: Fabric, ids: Sequence[NodeId]) -> NDArray[np.int8]:
     tier = np.full(fabric.nodes, HOST, np.int8)
-    seen = frontier = np.arange(fabric.nodes) < fabric.hosts
-    distance = 0
-    while frontier.any():
-        tier[frontier] = min(distance, _HIGHEST_TIER)
-        reached = np.zeros_like(seen)
-        reached[fabric.neighbour[frontier[fabric.owner]]] = True
-        frontier, seen = reached & ~seen, reached | seen
+    seen, degree = np.zeros(fabric.nodes, np.bool_), np.diff(fabric.first_port)
+    frontier, distance = np.arange(fabric.hosts, dtype=np.int32), 0
+    while len(frontier):
+        tier[frontier], seen[frontier] = min(distance, _HIGHEST_TIER), True
+        reached = fabric.neighbour[spans(fabric.first_port[frontier], degree[frontier])]
+        frontier = np.unique(reached[~seen[reached]])
         distance += 1
     if not seen.all():
         raise ConfigError(f"no host can reach switch {ids[int(seen.argmin())]!r}")

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
-from plait.errors import ConfigError
-from plait.fabric.formats import read_hpcc_topology, read_topo
-from plait.fabric.formats.rows import rows
+from plait.fabric.formats.hpcc import parse_hpcc_topology
+from plait.fabric.formats.rows import is_number, peek, read_rows
+from plait.fabric.formats.topo import parse_topo
 from plait.fabric.graph import Fabric
 from plait.sim.formats import read_traffic
 from plait.sim.model import Experiment, Fault, ProfileName, Protocol, Transport
-from plait.text import StrPath, read_text
+from plait.text import StrPath
 
 
 @dataclass(frozen=True)
@@ -49,33 +49,15 @@ def from_files(
 
 def read_topology(path: StrPath) -> Topology:
     """Either format, told by its content."""
-    if _is_pipe(path):
-        return _read_piped_topology(path)
-    if not next(rows(path)).words[0].isdecimal():
-        return Topology(read_topo(path))
-    fabric, host_of_node, loss = read_hpcc_topology(path)
+    first, rows = peek(read_rows(path))
+    if not is_number(first.words[0]):
+        return Topology(parse_topo(rows))
+    fabric, host_of_node, loss = parse_hpcc_topology(rows)
+    ports_by_rate = defaultdict(list)
+    for port in np.flatnonzero(loss).tolist():
+        ports_by_rate[float(loss[port])].append(port)
     faults = (
-        Fault(kind="loss", ports=np.flatnonzero(loss == rate).astype(np.int32), value=rate)
-        for rate in sorted(set(loss.tolist()) - {0})
+        Fault(kind="loss", ports=np.array(ports, np.int32), value=rate)
+        for rate, ports in sorted(ports_by_rate.items())
     )
     return Topology(fabric, host_of_node, tuple(faults))
-
-
-def _is_pipe(path: StrPath) -> bool:
-    try:
-        return Path(path).is_fifo()
-    except OSError:  # which reading it will explain
-        return False
-
-
-def _read_piped_topology(pipe: StrPath) -> Topology:
-    """Looking at a pipe's first line would use it up."""
-    import tempfile
-
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder, "topology")
-        copy.write_text(read_text(pipe), encoding="utf-8")
-        try:
-            return read_topology(copy)
-        except ConfigError as error:
-            raise ConfigError(str(error).replace(str(copy), str(pipe))) from None

@@ -3,6 +3,8 @@
 LARGEST_FILE = 2**29
 LONGEST_LINE = 2**20
 """Of a file that is read line by line."""
+LONGEST_LOG_LINE = 2**24
+"""A test tool may write all its JSON on one."""
 LARGEST_YAML = 2**23
 LARGEST_JSON = 2**26
 DEEPEST = 32

@@ -1,5 +1,6 @@
 """htsim's ``.topo``: a fat tree, described tier by tier."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from itertools import pairwise
@@ -8,9 +9,11 @@ import numpy as np
 
 from plait.errors import ConfigError
 from plait.fabric.builders import clos
-from plait.fabric.formats.rows import Row, quote, rows
+from plait.fabric.formats.rows import Row, peek, quote, read_rows
 from plait.fabric.graph import Fabric
+from plait.fabric.limits import LARGEST_INDEX, MOST_HOSTS
 from plait.text import StrPath, suggest
+from plait.units import parse_rate
 
 # Each key with its least value.
 _HEADER_KEYS = {"Nodes": 1, "Tiers": 2, "Podsize": 1}
@@ -47,7 +50,11 @@ class _Block:
     def add(self, key: str, row: Row, least: int) -> None:
         if key in self.rows:
             raise row.error(f"{key} was already set on line {self.rows[key].line}")
-        self.values[key] = row.integer(1, key, least)
+        word = row.words[1]
+        if key == "Downlink_speed_Gbps" and word[-1].isalpha():
+            row.call(parse_rate, word)  # which tells if the unit is ambiguous, too
+        most = MOST_HOSTS if key == "Nodes" else LARGEST_INDEX
+        self.values[key] = row.integer(word, key, least, most)
         self.rows[key] = row
 
     def error(self, key: str, cause: str) -> ConfigError:
@@ -56,7 +63,11 @@ class _Block:
 
 def read_topo(path: StrPath) -> Fabric:
     """The fabric of a ``.topo`` file, with htsim's wiring and its numbers for every node."""
-    header, tiers = _read_blocks(path)
+    return parse_topo(read_rows(path))
+
+
+def parse_topo(rows: Iterator[Row]) -> Fabric:
+    header, tiers = _read_blocks(rows)
     _check_counts(header, tiers)
     _check_oversubscription(tiers)
     leaf, spine, top = tiers[0], tiers[1], tiers[-1]
@@ -83,11 +94,11 @@ def read_topo(path: StrPath) -> Fabric:
     return replace(fabric, delay_ps=link_ps[lower_end], latency_ps=switch_ps[fabric.tier])
 
 
-def _read_blocks(path: StrPath) -> tuple[_Block, list[_Block]]:
-    lines = list(rows(path))
-    header = block = _Block("the header", lines[0])
+def _read_blocks(rows: Iterator[Row]) -> tuple[_Block, list[_Block]]:
+    first, rows = peek(rows)
+    header = block = _Block("the header", first)
     tiers: dict[int, _Block] = {}
-    for row in lines:
+    for row in rows:
         word = row.words[0]
         key = _SPELLINGS.get(word.casefold())
         if key is None:
@@ -97,8 +108,10 @@ def _read_blocks(path: StrPath) -> tuple[_Block, list[_Block]]:
         if key in _HEADER_KEYS:
             header.add(key, row, _HEADER_KEYS[key])
         elif key == "Tier":
-            number = row.integer(1, key, most=2)
-            block = tiers.setdefault(number, _Block(f"tier {number}", row))
+            number = row.integer(row.words[1], key, most=2)
+            if number in tiers:
+                raise row.error(f"tier {number} already began on line {tiers[number].start.line}")
+            block = tiers[number] = _Block(f"tier {number}", row)
         elif block is header:
             raise row.error(f"{key} must come after a line like 'Tier 0'")
         else:

@@ -42,6 +42,7 @@ class _Wiring:
         self._link = np.full(hardware.fabric.ports, -1, np.int32)
         self._link[hardware.lower] = self._link[hardware.upper] = np.arange(len(hardware.lower))
         self._cables: dict[str, dict[str, _Cable]] = {}
+        self._spellings: dict[str, dict[str, str]] = {}
 
     def find(self, name: str | None) -> str | None:
         """The plan's spelling of a name, which may come with a domain."""
@@ -56,6 +57,12 @@ class _Wiring:
         if device not in self._cables:
             self._cables[device] = dict(self._list(device))
         return self._cables[device]
+
+    def interface(self, device: str, name: str) -> str:
+        """The plan's spelling, if it has that interface."""
+        if device not in self._spellings:
+            self._spellings[device] = {each.lower(): each for each in self.cables(device)}
+        return self._spellings[device].get(name.lower(), name)
 
     def _list(self, device: str) -> Iterator[tuple[str, _Cable]]:
         hardware, fabric = self._hardware, self._hardware.fabric
@@ -76,7 +83,8 @@ class _Wiring:
         names = [row["port_id"]]
         if row["port_id_type"] != "ifname":
             names.append(row["port_description"])
-        return next((_End(device, name) for name in names if name in self.cables(device)), None)
+        known = (self.interface(device, name) for name in names if name)
+        return next((_End(device, name) for name in known if name in self.cables(device)), None)
 
 
 def judge(runs: list[Run], criteria: Criteria) -> Data | None:
@@ -107,7 +115,7 @@ def _judge(run: Run, wiring: _Wiring, right: set[int]) -> Iterator[Check]:
     cables = {name: cable for name, cable in wiring.cables(device).items() if cable.installed}
     seen = defaultdict(list)
     for row in filter(has_port, run.rows):
-        seen[row["interface"]].append(row)
+        seen[wiring.interface(device, row["interface"] or "")].append(row)
     strays = {
         far: name
         for name, rows in seen.items()

@@ -4,25 +4,25 @@ from __future__ import annotations
 
 import re
 
-from plait.planning.accept.paste import Line, Paste, Stream
+from plait.planning.accept.paste import Line, Paste, Stream, pattern
 from plait.planning.accept.runs import Run
 
 ETHTOOL, RDMA = "ethtool", "hw_counters"
 
 # Enough of what RDMA drivers count to tell their snapshots from ethtool's.
-_OF_RDMA = re.compile(
+_OF_RDMA = pattern(
     r"np_|rp_|roce_|out_of_(sequence|buffer)$|packet_seq_err|local_ack_|implied_nak|lifespan"
-    r"|duplicate_request|rnr_nak|re(q|sp)_|rx_\w+_requests|rx_icrc|rx_dct|cnp[A-Z]"
+    r"|duplicate_request|rnr_nak|re(q|sp)_|rx_\w+_requests|rx_icrc|rx_dct|cnp[a-z]"
 )
-_OF_ETHTOOL = re.compile(r"[rt]x\d*_")
+_OF_ETHTOOL = pattern(r"[rt]x\d*_")
 _VALUE = r"(\d{1,20}|\d{1,3}(?:,\d{3}){1,6})"
-_COUNTER = re.compile(rf"(\S*/)?((?:\[\d+\]: )?[A-Za-z][\w.\[\]-]*)(?:\s*[:=]\s*|\s+){_VALUE}")
-_PATH = re.compile(r"infiniband/([\w.-]+)/ports/(\d+)|(\w+)/ports/(\d+)/hw_counters")
-_FILE = re.compile(r"(?:==> )?(\S*/)?([a-z]\w*_\w+|lifespan)(?: <==|:)?")  # its value follows
-_LINK = re.compile(r"link (\S+/\d+)(.*)")
-_PAIRS = re.compile(r"(?:\s*[A-Za-z]\w* \d{1,20}\b)+")
-_INTERFACE = re.compile(r"\bethtool\b.*(?:-S|--statistics) +([\w.@-]+)")
-_HEADING = re.compile(r"\W*(?:\w+:? )?((?:eth|en[ops]|ib|bond|swp|rdma|mlx\d_)\d[\w.]*)\W*")
+_COUNTER = pattern(rf"(\S*/)?((?:\[\d+\]: )?[a-z][\w.\[\]-]*)(?: ?[:=] ?| ){_VALUE}")
+_PATH = pattern(r"infiniband/([\w.-]+)/ports/(\d+)|\b(\w+)/ports/(\d+)/hw_counters")
+_FILE = pattern(r"(?:==> )?(\S*/)?((?=\w*_)[a-z]\w+|lifespan)(?: <==|:)?")  # its value follows
+_LINK = pattern(r"link (\S+/\d+)(.*)")
+_PAIRS = pattern(r"(?: ?[a-z]\w* \d{1,20}\b)++")
+_INTERFACE = pattern(r"\bethtool\b.{0,200}(?:-S|--statistics) ([\w.@-]+)")
+_HEADING = pattern(r"\W*+(?:\w+:? )?((?:eth|en[ops]|ib|bond|swp|rdma|mlx\d_)\d[\w.]*+)\W*")
 
 
 def read(paste: Paste) -> list[Run]:
@@ -42,7 +42,7 @@ class _Snapshots:
         for at, link in stream.objects("ifname", "port"):  # rdma -j statistic
             self._begin(RDMA, f"{link['ifname']}/{link['port']}")
             for name, value in link.items():
-                if name not in ("ifindex", "port") and isinstance(value, int):
+                if name not in ("ifindex", "port") and type(value) is int:
                     self._add(at, name, str(value))
 
     def runs(self) -> list[Run]:
@@ -68,16 +68,14 @@ class _Snapshots:
             self._begin(ETHTOOL, self._device if self._kind != RDMA else None)
         elif link := _LINK.match(text):
             self._begin(RDMA, link[1])
-            self._read(line._replace(text=link[2].strip()))
+            self._add_pairs(line.number, link[2])
         elif heading := _HEADING.fullmatch(text):
             self._begin(None, heading[1])
         elif counter := _COUNTER.fullmatch(text):
             self._follow(counter[1])
             self._add(line.number, counter[2], counter[3])
         elif self._kind == RDMA and _PAIRS.fullmatch(text):
-            words = text.split()
-            for name, value in zip(words[::2], words[1::2], strict=False):
-                self._add(line.number, name, value)
+            self._add_pairs(line.number, text)
         elif awaited and re.fullmatch(_VALUE, text):
             self._add(line.number, awaited, text)
         elif file := _FILE.fullmatch(text):
@@ -88,8 +86,13 @@ class _Snapshots:
         if folder and (device := _device_in(folder)):
             self._kind, self._device = RDMA, device
 
+    def _add_pairs(self, at: int, text: str) -> None:
+        words = text.split() if _PAIRS.fullmatch(text) else []
+        for name, value in zip(words[::2], words[1::2], strict=False):
+            self._add(at, name, value)
+
     def _add(self, at: int, name: str, value: str) -> None:
-        counters = self._open.get(self._device)
+        name, counters = name.lower(), self._open.get(self._device)
         # Some drivers repeat a name within one snapshot, so there only the first name starts one.
         if counters is None or (
             name in counters and (self._kind != ETHTOOL or name == next(iter(counters)))

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import dropwhile, groupby
 from statistics import median
 
-from plait.planning.accept.paste import Line, Paste, Stream
+from plait.planning.accept.paste import Line, Paste, Stream, pattern
 from plait.planning.accept.runs import Check, Data, Run, failed, key_for, number, passed, undecided
 from plait.planning.validation import LEAST_UTILISATION
 
@@ -18,12 +18,14 @@ KIND = "nvidia-smi"
 BUSY = "utilization_gpu_percent"
 _KEYS = {"utilization_gpu": BUSY, "sm_percent": BUSY, "sm": BUSY, "gpu": "index", "idx": "index"}
 _IDENTITIES = ("index", "uuid", "gpu_uuid", "pci_bus_id", "gpu_bus_id", "serial")
-_QUERY = re.compile(r"--query-gpu[= ]['\"]?([\w.,]+)")
-_TITLE = re.compile(r"utilization[._ ]gpu", re.IGNORECASE)
-_MEASURE = re.compile(r"([\d.,]+) ?(%|W|[KMG]iB|MHz)?")
-_DMON = re.compile(r"#\s*(?:Date\s+)?(?:Time\s+)?gpu\s(?!.*\bpid\b).*\bsm\b.*", re.IGNORECASE)
-_TABLE_GPU = re.compile(r"\|\s+(\d+)\s+\S.*\|\s+[0-9A-Fa-f]+:\w\w:\w\w\.\d")
-_TABLE_USE = re.compile(r"\|.*\|\s+(\d+)MiB /\s+(\d+)MiB \|\s+(\d+%|N/A)\s")
+_QUERY = pattern(r"--query-gpu[= ]['\"]?([\w.,]+)")
+_TITLE = pattern(r"utilization[._ ]gpu")
+_MEASURE = pattern(r"([\d.,]+) ?(%|W|[KMG]iB|MHz)?")
+_SAMPLE = pattern(r"\d|N/A")
+_DMON = pattern(r"# ?(?:Date )?(?:Time )?gpu (?!.*\bpid\b).*\bsm\b.*")
+_DMON_UNITS = pattern(r"#.*\bIdx\b")
+_TABLE_GPU = pattern(r"\| (\d+) \S.*\| [0-9a-f]+:\w\w:\w\w\.\d")
+_TABLE_USE = pattern(r"\|.*\| (\d+)MiB / (\d+)MiB \| (\d+%|N/A) ")
 
 _LEAST_SAMPLES = 3
 _MOST_GPUS = 16  # in a server: so many rows with no index and no time may be a single look
@@ -53,7 +55,7 @@ def _row(titles: list[str], cells: list[str]) -> Data | None:
         key, unit = key_for(title), key_for(measure[2] or "") if measure else ""
         key = key if key.endswith(unit) else f"{key}_{unit}"
         value = number(measure[1]) if measure else None
-        unknown = cell in ("", "-", "N/A") or cell.startswith("[")
+        unknown = cell.upper() in ("", "-", "N/A") or cell.startswith("[")
         if title:
             row[_KEYS.get(key, key)] = value if value is not None or unknown else cell
     busy = row.get(BUSY)
@@ -64,7 +66,8 @@ def _csv(stream: Stream) -> Iterator[tuple[Line, Data | None]]:
     titles: list[str] = []
     separator = ","
 
-    def split(text: str) -> list[str]:
+    def split(line: Line) -> list[str]:
+        text = line.spaced if separator == "\t" else line.text
         return next(csv.reader([text[:10_000]], delimiter=separator, skipinitialspace=True))
 
     for line in stream.lines:
@@ -72,12 +75,18 @@ def _csv(stream: Stream) -> Iterator[tuple[Line, Data | None]]:
             titles = query[1].split(",") if query and _TITLE.search(query[1]) else []
             separator = ","
         elif _TITLE.search(line.text):
-            separator = max(",;\t|", key=line.text.count)
-            titles = split(line.text)
-        elif titles and re.search(r"\d|N/A", line.text):
-            cells = split(line.text)
+            separator = _separator(line)
+            titles = split(line)
+        elif titles and _SAMPLE.search(line.text):
+            cells = split(line)
             if len(cells) > 1 or (len(titles) == 1 and line.text[0] in "0123456789["):
                 yield line, _row(titles, cells)
+
+
+def _separator(header: Line) -> str:
+    """A tab may also stand for the space after a comma, or before a unit."""
+    mark = max(",;|", key=header.text.count)
+    return "\t" if mark not in header.text and re.search(r"\t[^\[]", header.spaced) else mark
 
 
 def _dmon(stream: Stream) -> Iterator[tuple[Line, Data | None]]:
@@ -88,7 +97,7 @@ def _dmon(stream: Stream) -> Iterator[tuple[Line, Data | None]]:
             titles = []
         elif _DMON.fullmatch(line.text):
             titles = cells
-        elif titles and line.text.startswith("#") and "Idx" in cells and len(cells) == len(titles):
+        elif titles and _DMON_UNITS.match(line.text) and len(cells) == len(titles):
             titles = [
                 title if title.lower() in ("date", "time", "gpu") else f"{title} {unit}"
                 for title, unit in zip(titles, cells, strict=True)

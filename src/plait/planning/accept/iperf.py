@@ -7,22 +7,28 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
-from plait.planning.accept.paste import Line, Paste, Stream
-from plait.planning.accept.runs import Data, Run, failed, number
+from plait.planning.accept.paste import Line, Paste, Stream, pattern
+from plait.planning.accept.runs import INTEGER, Data, Run, failed, number
 
 KIND = "iperf3"
 
-_START = re.compile(r"Connecting to host (\S+), port|Accepted connection from (\S+), port")
-_ENDS = re.compile(r"\] local (\S+) port \d+ connected to (\S+) port")
-_ROW = re.compile(
-    r"\[ *(\d+|SUM)\](?:\[(\w\w)-\w\])?\s+([\d.]+)-([\d.]+)\s+sec\s+([\d.]+) ([KMGT]?)Bytes\s+"
-    r"([\d.]+) ([KMGT]?)(bits|Bytes)/sec(.*)"
+_START = pattern(r"Connecting to host (\S+), port|Accepted connection from (\S+), port")
+_ENDS = pattern(r"\] local (\S+) port \d+ connected to (\S+) port")
+_FIGURE = r"([\d.,]{1,30})"
+_ROW = pattern(
+    rf"\[ ?(\d+|SUM)\](?:\[(\w\w)-\w\])? {_FIGURE}-{_FIGURE} sec {_FIGURE} ([KMGT]?)Bytes "
+    rf"{_FIGURE} ([KMGT]?)(bits|Bytes)/sec(.{{0,200}})"
 )
-_DATAGRAMS = re.compile(r"([\d.]+) ms\s+(\d+)/\s*(\d+)\s+\((\S+)%\)")
-_COUNT = re.compile(r"\s*(\d+)(?:\s+([\d.]+) ([KMGT]?)Bytes)?(?![\d.])")
-_ERROR = re.compile(r"iperf3: (?:error|interrupt) - (.*)")
+_DATAGRAMS = pattern(rf"{_FIGURE} ms (\d+)/ ?(\d+) \((\S+)%\)")
+_COUNT = pattern(rf" ?({INTEGER})(?: {_FIGURE} ([KMGT]?)Bytes)?(?![\d.,])")
+_UDP_HEADER = pattern(r"\[ ID\].*Datagrams")
+_REVERSE = pattern(r"Reverse mode")
+_ERROR = pattern(r"iperf3: (?:error|interrupt) - (.*)")
+_SETTINGS = (
+    *("num_streams", "blksize", "omit", "duration", "bytes", "blocks"),
+    *("reverse", "tos", "bidir", "fqrate", "interval"),
+)
 
 
 def read(paste: Paste) -> list[Run]:
@@ -51,9 +57,9 @@ def _from_text(stream: Stream) -> list[Run]:
             current(line, fresh=True).facts["peer"] = start[1] or start[2]
         elif ends := _ENDS.search(line.text):
             current(line).facts |= {"local_address": ends[1], "remote_address": ends[2]}
-        elif line.text.startswith("[ ID]") and "Datagrams" in line.text:
+        elif _UDP_HEADER.match(line.text):
             current(line).facts["protocol"] = "UDP"
-        elif line.text.startswith("Reverse mode"):
+        elif _REVERSE.match(line.text):
             current(line).facts["reverse"] = 1
         elif error := _ERROR.match(line.text):
             _stopped(current(line), error[1])
@@ -65,18 +71,17 @@ def _from_text(stream: Stream) -> list[Run]:
 
 
 def _scaled(figure: str, prefix: str, base: int) -> float:
-    return float((number(figure) or 0) * base ** " KMGT".index(prefix or " "))
+    return float((number(figure) or 0) * base ** " KMGT".index(prefix.upper() or " "))
 
 
 def _text_row(match: re.Match[str], *, udp: bool) -> Data:
     name, way, start, end, size, size_prefix, rate, rate_prefix, unit, rest = match.groups()
-    bps = (
-        _scaled(rate, rate_prefix, 1000) if unit == "bits" else 8 * _scaled(rate, rate_prefix, 1024)
-    )
+    in_bits, rest = unit.lower() == "bits", rest.lower()
+    bps = _scaled(rate, rate_prefix, 1000) if in_bits else 8 * _scaled(rate, rate_prefix, 1024)
     row: Data = {
         "role": next((role for role in ("sender", "receiver") if role in rest), "interval"),
         "stream": number(name),
-        "reversed": way == "RX",
+        "reversed": (way or "").upper() == "RX",
         "start_s": number(start),
         "end_s": number(end),
         "bytes": round(_scaled(size, size_prefix, 1024)),
@@ -109,9 +114,11 @@ def _from_json(line: int, host: str | None, document: Data) -> Run:
     start, end = document["start"], document["end"]
     system = start.get("system_info", "").split()  # uname's
     run = Run(KIND, line, host or (system[1] if len(system) > 1 else None))
-    run.facts = {"protocol": "TCP", **start.get("test_start", {})}
-    run.facts["target_gbps"] = (number(run.facts.pop("target_bitrate", 0)) or 0) / 1e9
-    run.facts["target_gbps"] *= int(run.facts.get("num_streams", 1))
+    test = start.get("test_start", {})
+    run.facts = {"protocol": test.get("protocol", "TCP").upper()}
+    run.facts |= {key: number(test[key]) for key in _SETTINGS if key in test}
+    target_bps = (number(test.get("target_bitrate")) or 0) * int(test.get("num_streams", 1))
+    run.facts["target_gbps"] = target_bps / 1e9
     if "connecting_to" in start:
         run.facts["peer"] = str(start["connecting_to"]["host"])
     for ends in start.get("connected", [])[:1]:
@@ -143,7 +150,7 @@ def _json_parts(document: Data) -> Iterator[tuple[str, str, Data]]:
 
 def _json_row(role: str, name: str, figures: Data) -> Data:
     keys = {"start": "start_s", "end": "end_s", "socket": "stream", "snd_cwnd": "cwnd_bytes"}
-    row: dict[str, Any] = {"role": role, "stream": None, "reversed": name.endswith("reverse")}
+    row: Data = {"role": role, "stream": None, "reversed": name.endswith("reverse")}
     for key, value in figures.items():
         if key == "bits_per_second":
             row["gbps"] = (bps := number(value)) and bps / 1e9

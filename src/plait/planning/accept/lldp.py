@@ -7,17 +7,17 @@ from collections.abc import Iterator
 from itertools import pairwise, zip_longest
 from typing import Any
 
-from plait.planning.accept.paste import Paste, Stream
+from plait.planning.accept.paste import Line, Paste, Stream, pattern
 from plait.planning.accept.runs import Data, Run, key_for
 
 KIND = "lldp"
 
 _KEYS = ("interface", "neighbour", "chassis_id", "port_id_type", "port_id", "port_description")
-_INTERFACE = re.compile(r"Interface:\s+([^\s,]+), via:")
-_FIELD = re.compile(r"(SysName|ChassisID|PortID|PortDescr):\s*(.*)")
-_KEYVALUE = re.compile(r"lldp\.(.+?)\.(via|chassis\.\w+|port\.\w+)=(.*)")
+_INTERFACE = pattern(r"Interface: ([^\s,]+), via:")
+_FIELD = pattern(r"(SysName|ChassisID|PortID|PortDescr): ?(.*)")
+_KEYVALUE = pattern(r"lldp\.(.+?)\.(via|chassis\.\w+|port\.\w+)=(.*)")
 _ID_TYPES = ("ifname", "ifalias", "mac", "local", "ip")
-_UNDERLINES = re.compile(r"-+(?: +-+)+")
+_UNDERLINES = pattern(r"-+(?: -+){1,30}")
 _COLUMNS = {  # of SONiC's show lldp table, and Cumulus's nv show interface and net show lldp
     "localport": "interface",
     "interface": "interface",
@@ -52,18 +52,18 @@ def _plain(stream: Stream) -> list[Run]:
     runs: list[Run] = []
     for line in stream.lines:
         interface = _INTERFACE.match(line.text)
-        if line.text == "LLDP neighbors:" or (interface and not runs):
+        if line.text.lower() == "lldp neighbors:" or (interface and not runs):
             runs.append(Run(KIND, line.number, stream.host))
         if interface:
             runs[-1].rows.append(_neighbour(interface[1]))
         elif runs and runs[-1].rows and (field := _FIELD.match(line.text)):
             kind, _, value = field[2].partition(" ")
             runs[-1].rows[-1] |= {
-                "SysName": {"neighbour": field[2]},
-                "ChassisID": {"chassis_id": value},
-                "PortID": {"port_id_type": kind, "port_id": value},
-                "PortDescr": {"port_description": field[2]},
-            }[field[1]]
+                "sysname": {"neighbour": field[2]},
+                "chassisid": {"chassis_id": value},
+                "portid": {"port_id_type": kind.lower(), "port_id": value},
+                "portdescr": {"port_description": field[2]},
+            }[field[1].lower()]
     return runs
 
 
@@ -72,7 +72,7 @@ def _keyvalue(stream: Stream) -> list[Run]:
     for line in stream.lines:
         if not (match := _KEYVALUE.fullmatch(line.text)):
             continue
-        interface, key, value = match.groups()
+        interface, key, value = match[1], match[2].lower(), match[3]
         runs = runs or [Run(KIND, line.number, stream.host)]
         rows, (part, _, name) = runs[0].rows, key.partition(".")
         if key == "via" or not rows or rows[-1]["interface"] != interface:
@@ -88,26 +88,40 @@ def _keyvalue(stream: Stream) -> list[Run]:
 
 
 def _tables(stream: Stream) -> list[Run]:
-    """A cell may be empty or have spaces, so the dashes under the titles give its place."""
     runs: list[Run] = []
-    columns: dict[str, slice] = {}
+    starts: list[int] = []
+    columns: dict[str, int] = {}
     for above, line in pairwise(stream.lines):
         if _UNDERLINES.fullmatch(line.text):
-            starts = [dashes.start() for dashes in re.finditer("-+", line.text)]
-            places = [slice(start, end) for start, end in zip_longest(starts, starts[1:])]
-            titles = {key_for(above.text[place]).replace("_", ""): place for place in places}
-            columns = {_COLUMNS[title]: at for title, at in titles.items() if title in _COLUMNS}
+            starts = [dashes.start() for dashes in re.finditer("-+", line.spaced.expandtabs())]
+            titles = [key_for(title).replace("_", "") for title in _cells(above, starts) or ()]
+            columns = {_COLUMNS[title]: at for at, title in enumerate(titles) if title in _COLUMNS}
             if columns.keys() >= {"interface", "neighbour", "port_id"}:
                 runs.append(Run(KIND, above.number, stream.host))
             else:
                 columns = {}
-        elif line.is_command or line.text.startswith(("---", "Total entries")):
+        elif line.is_command or line.text.lower().startswith(("---", "total entries")):
             columns = {}
-        elif columns:
+        elif columns and (cells := _cells(line, starts)):
             row = dict.fromkeys(_KEYS)
-            row |= {key: line.text[at].strip("+ ") or None for key, at in columns.items()}
+            row |= {key: cells[at].strip("+ ") or None for key, at in columns.items()}
             runs[-1].rows += [row] if has_port(row) else []
+        elif columns:
+            runs[-1].lacks(line.number)
     return runs
+
+
+def _cells(line: Line, starts: list[int]) -> list[str] | None:
+    """A cell may be empty or have spaces, so the dashes under the titles give its place.
+
+    None if tabs have moved the cells from their places, and there are not enough to tell them by.
+    """
+    if len(tabbed := line.spaced.split("\t")) == len(starts):
+        return [cell.strip() for cell in tabbed]
+    text = line.spaced.expandtabs()
+    cells = [text[start:end] for start, end in zip_longest(starts, starts[1:])]
+    moved = [cell.strip() for cell in cells if cell.strip()] != re.split("  +", text)
+    return None if moved and len(tabbed) > 1 else cells
 
 
 def _json(stream: Stream) -> Iterator[Run]:

@@ -5,10 +5,12 @@ The names are mlx5's. A counter that is absent is unknown, never zero.
 
 from __future__ import annotations
 
+import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
+from pathlib import Path
 
 from plait.planning.accept.counters import ETHTOOL, RDMA
 from plait.planning.accept.criteria import Criteria
@@ -28,8 +30,8 @@ _WHEN = re.compile(rf"(?<![a-z])(?:({_EARLIER})|{_LATER})(?![a-z])", re.IGNORECA
 class _Series:
     """The snapshots of one port, oldest first."""
 
-    def __init__(self, runs: list[Run]) -> None:
-        whens = [list(_WHEN.finditer(run.file)) for run in runs]
+    def __init__(self, runs: list[Run], names: dict[str, str]) -> None:
+        whens = [list(_WHEN.finditer(names[run.file])) for run in runs]
         if all(whens):  # a shell puts "after" first
             runs = [run for _, run in sorted(zip(whens, runs, strict=True), key=_is_later)]
         self.runs = runs
@@ -75,33 +77,62 @@ def _is_later(item: tuple[list[re.Match[str]], Run]) -> bool:
     return not item[0][-1][1]
 
 
+class _Host:
+    """ethtool has the pauses and hw_counters the marks, and only the host ties them together."""
+
+    def __init__(self, series: list[_Series], priority: int) -> None:
+        self.pauses = [
+            f"{way}_prio{priority}_pause{detail}"
+            for way in ("rx", "tx")
+            for detail in ("", "_duration", "_transition")
+        ]
+        self.first_paused = _first_to_rise(series, self.pauses)
+        self.first_marked = _first_to_rise(series, _MARKS)
+        self.pausing = sum(bool(each.risen(self.pauses)) for each in series)
+        self.marking = sum(bool(each.risen(_MARKS)) for each in series)
+
+
+def _first_to_rise(series: list[_Series], names: Sequence[str]) -> _Series | None:
+    having = (each for each in series if each.has(names))
+    return min(having, key=lambda each: each.first_rise(names), default=None)
+
+
 def judge(runs: list[Run], criteria: Criteria) -> None:
+    names = _telling_names([run.file for run in runs])
     series = [
-        _Series(each)
+        _Series(each, names)
         for kind in (ETHTOOL, RDMA)
-        for each in _by_port([run for run in runs if run.kind == kind])
+        for each in _by_port([run for run in runs if run.kind == kind], names)
     ]
     of_host = defaultdict(list)
     for each in series:
         if len(each.runs) > 1 and not each.fell:
             of_host[each.host].append(each)
+    hosts = {name: _Host(found, criteria.priority) for name, found in of_host.items()}
     for each in series:
         if len(each.runs) == 1:
             checks = [undecided("loss", "one snapshot of running totals: give a later one too")]
         else:
             checks = [_loss(each, criteria.priority)]
             if not each.fell and criteria.transport != "infiniband":
-                checks.append(_pauses(each, of_host[each.host], criteria))
+                checks.append(_pauses(each, hosts[each.host], criteria.transport))
         for run in each.runs:
             label = f"{each.label}: " if each.label else ""
             run.checks += [check._replace(reason=label + check.reason) for check in checks]
 
 
-def _by_port(runs: list[Run]) -> list[list[Run]]:
+def _telling_names(files: list[str]) -> dict[str, str]:
+    """Without the folder that they all share, which may be called ``pre-production``."""
+    paths = {file: Path(file).absolute() for file in files}
+    shared = os.path.commonpath([path.parent for path in paths.values()] or [Path()])
+    return {file: str(path.relative_to(shared)) for file, path in paths.items()}
+
+
+def _by_port(runs: list[Run], names: dict[str, str]) -> list[list[Run]]:
     ports: dict[tuple[str, str | None], list[Run]] = defaultdict(list)
     in_file = defaultdict(list)
     for run in runs:
-        in_file[run.file, run.host, run.facts["device"]].append(run)
+        in_file[names[run.file], run.host, run.facts["device"]].append(run)
     for (file, host, device), found in in_file.items():
         # With no host's name, a file stands alone, or goes with the one that is named like it.
         like = file if len(found) > 1 else _WHEN.sub("", file) if _WHEN.search(file) else ""
@@ -135,36 +166,27 @@ def _loss(series: _Series, priority: int) -> Check:
     return passed("loss", "no loss in the RoCE class")
 
 
-def _pauses(series: _Series, of_host: list[_Series], criteria: Criteria) -> Check:
-    """ethtool has the pauses and hw_counters the marks, and only the host ties them together."""
-    name = "congestion"
-    pauses = [
-        f"{way}_prio{criteria.priority}_pause{detail}"
-        for way in ("rx", "tx")
-        for detail in ("", "_duration", "_transition")
-    ]
+def _pauses(series: _Series, host: _Host, transport: str) -> Check:
+    name, pauses = "congestion", host.pauses
     if stopped := series.risen(_GLOBAL_PAUSES):
         return failed(name, f"link-wide pause stops every class: {stopped}")
     is_port = series.runs[0].kind == ETHTOOL
-    ports = [each for each in ([series] if is_port else of_host) if each.has(pauses)]
-    paused = min(ports, key=lambda each: each.first_rise(pauses), default=None)
+    paused = _first_to_rise([series], pauses) if is_port else host.first_paused
     risen = paused.risen(pauses) if paused else ""
-    if criteria.transport != "roce":
+    if transport != "roce":
         return failed(name, f"the plan has no PFC: {risen}") if risen else passed(name, "no pause")
     if not paused:
         why = "is PFC off?" if is_port else "give two snapshots of ethtool -S too"
         return undecided(name, f"{pauses[0]} is absent, which is not zero: {why}")
     if not risen:
         return passed(name, "no PFC pause")
-    if not (devices := [each for each in of_host if each.has(_MARKS)]):
+    if not (marked := host.first_marked):
         return undecided(
             name, f"PFC paused ({risen}), and ECN marks are unknown: give hw_counters too"
         )
-    marked = min(devices, key=lambda each: each.first_rise(_MARKS))
     if not (marks := marked.risen(_MARKS)):
         return failed(name, f"PFC paused with no ECN mark: {risen}")
-    pausing = sum(bool(each.risen(pauses)) for each in of_host)
-    if pausing > (marking := sum(bool(each.risen(_MARKS)) for each in devices)):
+    if (pausing := host.pausing) > (marking := host.marking):
         return undecided(
             name, f"PFC paused on {pausing} ports, and only {marking} of them can have had marks"
         )

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
 from typing import Any
 
-from plait.planning.accept.paste import RANK_TAG, Line, Paste, Stream
-from plait.planning.accept.runs import Data, Run, failed, key_for, number
+from plait.planning.accept.paste import RANK_TAG, Line, Paste, Stream, pattern
+from plait.planning.accept.runs import INTEGER, Data, Run, failed, key_for, number
 
 KIND = "nccl-tests"
 PLACES = ("out_of_place", "in_place")
@@ -28,19 +29,23 @@ _KEYS = {
     "i_cv_percent": "cv_percent",
     "cv_pct": "cv_percent",
 }
-_PROGRAM = re.compile(r"\b([a-z_]+)_perf(?:_mpi)?\b")
-_START = re.compile(r"nThread \d+ nGpus \d+ minBytes \d+ maxBytes (\d+) step: (\d+)\((\w+)\)")
-_RANK = re.compile(r"Rank +(\d+) +(?:Group +(\d+) +)?(?:Pid +\d+ +)?on +(\S+) +device")
-_HEADER = re.compile(r"\b(?:size\s+count|bytes\s+N)\s+type\s.*busbw.*", re.IGNORECASE)
-_ROW = re.compile(r"\b\d+\s+\d+\s+(?:u?int\d*|char|half|b?float\d*|double|bf16|fp?8\w*)\b")
-_FOOTER = re.compile(r"(Out of bounds values|Avg bus bandwidth)\s*:\s*(\S+)\s*(FAILED)?")
-_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d")
+_PROGRAM = pattern(r"\b([a-z_]+)_perf(?:_mpi)?\b")
+_START = pattern(r"nThread \d+ nGpus \d+ minBytes \d+ maxBytes (\d+) step: (\d+)\((\w+)\)")
+_RANK = pattern(r"Rank (\d+) (?:Group (\d+) )?(?:Pid \d+ )?on (\S+) device")
+_HEADER = pattern(r"\b(?:size count|bytes N) type .{0,100}busbw.{0,500}")
+_ROW = pattern(rf"\b{INTEGER} {INTEGER} (?:u?int\d*|char|half|b?float\d*|double|bf16|fp?8\w*)\b")
+_FOOTER = pattern(r"(Out of bounds values|Avg bus bandwidth) ?: ?(\S+)")
+_SIGN = pattern(rf"busbw|nThread|{_ROW.pattern}")
+_DEVICE = pattern(r"\[\d+\]")
+_TIMESTAMP = pattern(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d")
 # A log line may start in the middle of a row, with no space before the name of its host.
-_LOG = re.compile(r"(N/A|sum|none|\de[-+]\d\d)?(?:[A-Za-z][\w.-]{0,80})?:\d+:\d+ \[\d+\] .*")
-_CRASH = re.compile(
+_LOG = pattern(r"(N/A|sum|none|\de[-+]\d\d)?(?:[A-Za-z][\w.-]{0,80})?:\d+:\d+ \[\d+\] .*")
+_CRASH = pattern(
     r"Test (?:\w+ )?failure|(?:Cuda|NCCL|HIP) failure \S+:\d|Segmentation fault|Test timeout"
     r"|exited on signal|exited with non-zero status|srun: error|CANCELLED AT|core dumped"
 )
+_OWN_CRASH = pattern(r"Test (NCCL|CUDA|HIP) failure")
+_LONGEST_ROW = 1000
 
 
 def read(paste: Paste) -> list[Run]:
@@ -54,11 +59,11 @@ def read(paste: Paste) -> list[Run]:
     # Any rank may report a crash, and only rank 0 prints the table.
     crashes = (line for each in paste.streams for line in each.lines if _CRASH.search(line.text))
     for line in crashes:
-        if not runs and re.search(r"Test (NCCL|CUDA|HIP) failure", line.text):
+        if not runs and _OWN_CRASH.search(line.text):
             runs.append(_new_run(line.number))
-        run = next((run for run in reversed(runs) if run.line <= line.number), None)
-        if run := run or next(iter(runs), None):
-            _crashed(run, line.text)
+        if runs:
+            later = bisect_right(runs, line.number, key=lambda run: run.line)
+            _crashed(runs[max(later - 1, 0)], line.text)
     return runs
 
 
@@ -66,8 +71,13 @@ def _new_run(line: int) -> Run:
     return Run(KIND, line, facts={"collective": None, "ranks": 0, "hosts": [], "groups": 1})
 
 
+def _collective(command: str) -> str | None:
+    program = _PROGRAM.search(command)
+    return program[1].lower() if program else None
+
+
 def _crashed(run: Run, message: str) -> None:
-    if not any(check.name == "completion" for check in run.checks):
+    if not any(check.name == "completion" for check in run.checks[-1:]):
         run.checks.append(failed("completion", f"the run crashed: {message[:200]}"))
 
 
@@ -79,7 +89,7 @@ class _Table:
         self._hosts: set[str] = set()
         self._ranks: dict[str, str] = {}  # the host of each
         self._begun: Line | None = None  # a row that a log line has broken
-        if "busbw" in stream.text or "nThread" in stream.text or _ROW.search(stream.text):
+        if _SIGN.search(stream.text):
             for line in stream.lines:
                 self._read(line)
             self._end_row()
@@ -99,14 +109,13 @@ class _Table:
 
     def _read(self, line: Line) -> None:
         text = RANK_TAG.sub(" ", line.text)
-        text = _LOG.sub(r"\1", text) if " NCCL " in text else text
-        text = re.sub(r"\[\d+\]", " ", text).strip()
-        if line.is_command or "Collective test starting" in text:
-            program = _PROGRAM.search(text)
-            self._collective = program[1] if program else None
+        text = _LOG.sub(r"\1", text) if " nccl " in text.lower() else text
+        text = " ".join(_DEVICE.sub(" ", text).split())
+        if line.is_command or "collective test starting" in text.lower():
+            self._collective = _collective(text)
         elif start := _START.search(text):
             self._start(line)
-            step = "step_factor" if start[3] == "factor" else "step_bytes"
+            step = "step_factor" if start[3].lower() == "factor" else "step_bytes"
             self.runs[-1].facts |= {"max_bytes": number(start[1]), step: number(start[2])}
         elif rank := _RANK.search(text):
             facts = self._run(line, opens=True).facts
@@ -122,7 +131,7 @@ class _Table:
             self._titles = [key_for(t) for t in header[0].split() if t.lower() != "timestamp"]
         elif footer := _FOOTER.search(text):
             self._end_row()
-            average = footer[1].startswith("Avg")
+            average = footer[1].lower().startswith("avg")
             key = "average_busbw_gbytes_per_s" if average else "out_of_bounds"
             self._run(line).facts[key] = number(footer[2])
         elif _ROW.match(text):
@@ -138,6 +147,8 @@ class _Table:
         self._begun = None if row else line
         if row:
             self.runs[-1].rows.append(row)
+        elif len(line.text) > _LONGEST_ROW:
+            self._end_row()
 
     def _end_row(self) -> None:
         if self._begun:
@@ -147,9 +158,9 @@ class _Table:
 
 def _row(text: str, titles: list[str] | None) -> Data | None:
     size, count, element, *cells = _TIMESTAMP.sub("", text).split()
-    row: Data = {"size_bytes": number(size), "count": number(count), "type": element}
+    row: Data = {"size_bytes": number(size), "count": number(count), "type": element.lower()}
     if cells and cells[0].isalpha():  # alltoall once left it blank
-        row["redop"] = cells.pop(0)
+        row["redop"] = cells.pop(0).lower()
     titles = titles or _usual_titles(cells)
     if cells and "root" in titles:
         row["root"] = number(cells.pop(0))
@@ -160,13 +171,13 @@ def _row(text: str, titles: list[str] | None) -> Data | None:
     for index, (title, cell) in enumerate(zip(titles[starts[0] :], cells, strict=False)):
         key, value = _KEYS.get(title, title), number(cell.rstrip("*"))
         if index >= 2 * width:  # such as the algorithm, from rccl-tests
-            row[key] = cell if value is None else value
+            row.setdefault(key, cell if value is None else value)
             continue
-        place = PLACES[index // width]
+        place, word = PLACES[index // width], cell.lower()
         row[f"{place}_{key}"] = value
-        if key in ("wrong", "error") and re.search(r"\*|nan|inf", cell):
+        if key in ("wrong", "error") and re.search(r"\*|nan|inf", word):
             row[f"{place}_wrong"] = value if key == "wrong" and value else 1
-        elif value is None and cell != "N/A" and not re.fullmatch("-?(nan|inf)", cell):
+        elif value is None and not re.fullmatch("n/a|-?(nan|inf)", word):
             return None
     if stamp := _TIMESTAMP.search(text):
         row["timestamp"] = stamp[0]
@@ -175,7 +186,7 @@ def _row(text: str, titles: list[str] | None) -> Data | None:
 
 def _usual_titles(cells: list[str]) -> list[str]:
     """For rows whose header was cropped."""
-    check = "error" if any(re.fullmatch(r"\de[-+]\d\d\*?", cell) for cell in cells) else "wrong"
+    check = "error" if any(re.fullmatch(r"\d[eE][-+]\d\d\*?", cell) for cell in cells) else "wrong"
     group = ["time", "algbw", "busbw", check]
     group += ["i_min", "i_max", "i_p99", "i_cv_percent"] if len(cells) >= 16 else []
     rooted = cells[:1] == ["-1"] or len(cells) % 2
@@ -185,10 +196,9 @@ def _usual_titles(cells: list[str]) -> list[str]:
 def _from_json(line: int, document: Data) -> Run:
     run, config = _new_run(line), document["config"]
     devices = config.get("devices") or document.get("devices") or []  # one for each process
-    program = _PROGRAM.search(" ".join(document.get("args", [])[:1]))
     average = document.get("average_bus_bandwidth") or document.get("average_bus_bandwidith") or {}
     run.facts |= {
-        "collective": program[1] if program else None,
+        "collective": _collective(" ".join(document.get("args", [])[:1])),
         "ranks": len(devices) * int(config.get("nthreads", 1)) * int(config.get("ngpus", 1)),
         "hosts": list(dict.fromkeys(str(device["hostname"]) for device in devices)),
         "groups": len({device.get("group") for device in devices}) or 1,
@@ -203,11 +213,11 @@ def _from_json(line: int, document: Data) -> Run:
 
 
 def _json_cells(result: Data) -> Iterator[tuple[str, Any]]:
-    yield "size_bytes", int(result["size"])
     for key, value in result.items():
         if isinstance(value, dict):
             for title, cell in value.items():
                 name = f"{key.removesuffix('_per_iter')}_{_KEYS.get(title, title)}"
                 yield name, cell if title.endswith("times_us") else number(cell)
-        elif key != "size" and value is not None:
+        elif key != "size" and not key.startswith(PLACES) and value is not None:
             yield key, number(value) if key == "root" else value
+    yield "size_bytes", int(result["size"])

@@ -63,7 +63,7 @@ def _names_of_addresses(runs: list[Run]) -> dict[str | None, str]:
 
 def _one_host(run: Run, near: str | None, far: str | None) -> bool:
     local, remote = run.facts.get("local_address"), run.facts.get("remote_address")
-    looped = any(str(end).startswith(_LOOPBACK) for end in (run.facts.get("peer"), remote))
+    looped = any(str(end).lower().startswith(_LOOPBACK) for end in (run.facts.get("peer"), remote))
     return looped or bool(near and near == far) or bool(local and local == remote)
 
 
@@ -102,7 +102,7 @@ def _rdma(run: Run, criteria: Criteria) -> Check:
         )
     if run.facts.get("bidirectional"):
         gbps, how = gbps / 2, f" each way{how}"
-    if run.facts.get("dual_port") == "ON":
+    if str(run.facts.get("dual_port")).upper() == "ON":
         gbps, how = gbps / 2, f" on each port{how}"
     return _against_line_rate(gbps, how, criteria)
 

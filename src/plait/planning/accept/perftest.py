@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from ipaddress import IPv6Address
 
-from plait.planning.accept.paste import Line, Paste, Stream
-from plait.planning.accept.runs import Data, Run, failed, key_for, number
+from plait.planning.accept.paste import Line, Paste, Stream, pattern
+from plait.planning.accept.runs import INTEGER, Data, Run, failed, key_for, number
 
 BANDWIDTH, LATENCY = "perftest-bandwidth", "perftest-latency"
 
@@ -42,21 +42,21 @@ _USUAL = {  # for rows whose header was cropped, by their length
     ],
 }
 _VERB = "(send|write|read|atomic)"
-_COMMAND = re.compile(rf"\bib_{_VERB}_(bw|lat)\b([^|;&<>]*)")
-_TITLE = re.compile(
-    rf"(?:RDMA_)?{_VERB}[\w ]{{0,50}}?[ _](BW|Latency)[ _][\w ]*Test", re.IGNORECASE
-)
-_COLUMN = re.compile(r"#(\w+)|(tps average)|([^\s#\[][^\[]*)\[([^\]]*)\]")
-_ROW = re.compile(r"\d+\s+\d+(?:\s+(?:[\d.,]+|-?nan|inf))*")
-_SETTING = re.compile(r"(Device|Number of qps|Dual-port|Mtu|Link type)\s*:\s*(\w+)")
-_ADDRESS = re.compile(r"(local|remote) address:? LID (\w+)")
-_GID = re.compile(r"GID: ((?:\d{1,3}:){15}\d{1,3})")
-_ERROR = re.compile(
+_COMMAND = pattern(rf"\bib_{_VERB}_(bw|lat)\b([^|;&<>]*)")
+_TITLE = pattern(rf"(?:RDMA_)?{_VERB}[\w ]{{0,50}}?[ _](BW|Latency)[ _][\w ]{{0,50}}Test")
+_COLUMN = pattern(r"#(\w+)|(tps average)|([^\s#\[][^\[]{0,40})\[([^\]]{0,40})\]")
+_ROW = pattern(rf"{INTEGER} {INTEGER}(?: (?:[\d.,]+|-?nan|inf)){{0,30}}")
+_SETTING = pattern(r"(Device|Number of qps|Dual-port|Mtu|Link type) ?: ?(\w+)")
+_ADDRESS = pattern(r"(local|remote) address:? LID (\w+)")
+_GID = pattern(r"GID: ((?:\d{1,3}:){15}\d{1,3})")
+_ERROR = pattern(
     r"Completion with error|Failed status \d|Couldn't (?:connect|listen)|Failed to (?:modify QP"
     r"|exchange|complete)|Unable to (?:Connect|init|perform|find|open)|IB device \S+ not found"
 )
 _SWITCHES = re.compile(r"-[abCeFHNORUVz]+|--[\w-]+=.*|--(report_gbits|all|rdma_cm|CPU-freq|\w+al)")
-_JSON_PAIR = re.compile(r'"?([\w.]+)"?\s*:\s*"?([^",\n{}]+)')
+_JSON = pattern(r'test_info"?\s*:\s*(\{[^{}]*\})[^{}]*(\{[^{}]*\})')
+_JSON_PAIR = pattern(r'(?<![\w.])([\w.]+)"?\s*:\s*"?([^",\n{}]+)')
+_NOT_SETTINGS = ("verb", "peer", "hosts", "local_address", "remote_address")  # facts of our own
 
 
 def read(paste: Paste) -> list[Run]:
@@ -101,7 +101,7 @@ class _Text:
             run.facts["bidirectional"] = "bidirectional" in text.lower()
         elif text.lower().startswith("#bytes"):
             if not run or run.rows:
-                run = self._start(line, None, "lat" if "usec" in text else "bw")
+                run = self._start(line, None, "lat" if "usec" in text.lower() else "bw")
             columns = _COLUMN.findall(text)
             titles = [key_for("".join(column[:3])) for column in columns]
             self._keys = [_KEYS.get(title, title) for title in titles]
@@ -115,9 +115,9 @@ class _Text:
         elif address := _ADDRESS.match(text):
             if not run or run.rows:
                 run = self._start(line, None, "bw")
-            self._side = address[1]
-            if address[2].strip("0x"):  # on Ethernet it is 0
-                run.facts.setdefault(f"{self._side}_address", f"LID {address[2]}")
+            self._side = address[1].lower()
+            if address[2].strip("0xX"):  # on Ethernet it is 0
+                run.facts.setdefault(f"{self._side}_address", f"LID {address[2].lower()}")
         elif run and (gid := _GID.match(text)):
             run.facts.setdefault(f"{self._side}_address", _address(gid[1]))
         elif run and not run.rows:
@@ -181,7 +181,7 @@ def _in_gbps(row: Data, unit: float | None) -> Data:
 def _from_json(stream: Stream) -> list[Run]:
     """By pattern, since releases before 2022 quote no keys."""
     runs = []
-    for part in re.finditer(r'test_info"?\s*:\s*(\{[^{}]*\})[^{}]*(\{[^{}]*\})', stream.text):
+    for part in _JSON.finditer(stream.text):
         info, results = (
             {key_for(key): value.strip() for key, value in _JSON_PAIR.findall(each)}
             for each in part.groups()
@@ -189,10 +189,10 @@ def _from_json(stream: Stream) -> list[Run]:
         row = {_KEYS.get(key, key): number(value) for key, value in results.items()}
         if not (title := _TITLE.search(info.get("test", ""))):
             continue
-        line = stream.lines[stream.text.count("\n", 0, part.start())].number
-        run = _new_run(line, stream.host, title[1], title[2])
-        run.facts |= {key: number(value) or value for key, value in info.items()}
-        run.facts["bidirectional"] = "Bidirectional" in title[0]
+        run = _new_run(stream.line_at(part.start()).number, stream.host, title[1], title[2])
+        settings = (key for key in info if key not in _NOT_SETTINGS)
+        run.facts |= {key: number(info[key]) or info[key] for key in settings}
+        run.facts["bidirectional"] = "bidirectional" in title[0].lower()
         run.rows = [_in_gbps(row, _unit(row))] if row.get("size_bytes") else []
         runs.append(run)
     return runs

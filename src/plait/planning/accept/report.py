@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from plait.errors import ConfigError
@@ -20,8 +21,17 @@ from plait.planning.accept import (
 )
 from plait.planning.accept.criteria import Criteria
 from plait.planning.accept.paste import Paste
-from plait.planning.accept.runs import Check, Data, Run, Verdict, undecided
-from plait.text import read_text
+from plait.planning.accept.runs import (
+    AmbiguousNumberError,
+    Check,
+    Data,
+    LineError,
+    Run,
+    Verdict,
+    undecided,
+)
+from plait.text import numbered_lines
+from plait.text.limits import LONGEST_LOG_LINE
 
 VERSION = 1
 
@@ -65,19 +75,23 @@ def accept(paths: Sequence[str], criteria: Criteria) -> Data:
 
 def _read(name: str) -> tuple[list[Run], list[Check]]:
     """A file's runs, and what is missing from it."""
-    paste = Paste(read_text("/dev/stdin" if name == "-" else name))
+    paste = Paste(numbered_lines("/dev/stdin" if name == "-" else name, longest=LONGEST_LOG_LINE))
     shown = "standard input" if name == "-" else name
     runs: list[Run] = []
     for tool, read in _READERS.items():
         try:
             runs += read(paste)
+        except LineError as error:
+            raise ConfigError(f"{shown}:{error}") from None
+        except AmbiguousNumberError as error:
+            raise ConfigError(f"{shown}:{_ambiguity(paste, str(error))}") from None
         except (AttributeError, LookupError, TypeError, ValueError):  # JSON of another shape
             raise ConfigError(f"{shown}: looks like {tool}, but is not as it writes it") from None
     broken = [
-        f"the JSON at line {line} is cut short or garbled"
+        f"the JSON at line {document.line} {document.flaw}"
         for stream in paste.streams
-        for line, document in stream.documents
-        if document is None
+        for document in stream.documents
+        if document.flaw
     ]
     if not runs:
         why = f"is not the output of {', '.join(_READERS)}" if paste.streams else "is empty"
@@ -87,6 +101,16 @@ def _read(name: str) -> tuple[list[Run], list[Check]]:
     unreached = [f"{host} may be missing: {why}" for host, why in paste.unreached.items()]
     gaps = [undecided("reading", reason) for reason in (*broken[:1], *unreached)]
     return sorted(runs, key=lambda run: run.line), gaps
+
+
+def _ambiguity(paste: Paste, written: str) -> LineError:
+    alone = re.compile(rf"(?<![\d.]){written}(?![\d.])")
+    found = ((stream, alone.search(stream.text)) for stream in paste.streams)
+    return LineError(
+        min((stream.line_at(match.start()).number for stream, match in found if match), default=1),
+        f"{written!r} is ambiguous, since its comma may group digits or stand for a point: "
+        f"write {written.replace(',', '')} or {written.replace(',', '.')}",
+    )
 
 
 def _entry(name: str, runs: list[Run], gaps: list[Check]) -> Data:
@@ -104,6 +128,6 @@ def _entry(name: str, runs: list[Run], gaps: list[Check]) -> Data:
             "runs": [
                 {**run.facts, "kind": run.kind, "line": run.line, "host": run.host} for run in runs
             ],
-            "rows": [{"run": index, **row} for index, run in enumerate(runs) for row in run.rows],
+            "rows": [{**row, "run": index} for index, run in enumerate(runs) for row in run.rows],
         },
     }

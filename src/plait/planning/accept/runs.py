@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -10,9 +9,27 @@ from enum import StrEnum
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from plait.errors import ConfigError
+
 Data = dict[str, Any]
 
-_NUMBER = re.compile(r"[-+]?(\d{1,30}([.,]\d*)?|\.\d+)(e[-+]?\d{1,2})?", re.IGNORECASE | re.ASCII)
+INTEGER = r"\d+(?:,\d{3}){0,6}"
+"""A pattern for one, whose digits someone may have grouped."""
+
+_NUMBER = re.compile(r"[-+]?(\d{1,30}([.,]\d{0,30})?|\.\d{1,30})([eE][-+]?\d{1,2})?", re.ASCII)
+_GROUPED = re.compile(r"[1-9]\d{0,2}(,\d{3}){1,6}(\.\d+)?", re.ASCII)
+_LARGEST = 1e30  # beyond any measurement, and far from overflow
+
+
+class LineError(ConfigError):
+    """A line for which its whole file is refused."""
+
+    def __init__(self, line: int, cause: str) -> None:
+        super().__init__(f"{line}: {cause}")
+
+
+class AmbiguousNumberError(ConfigError):
+    """Its text is the number, as it was written."""
 
 
 class Verdict(StrEnum):
@@ -63,12 +80,17 @@ class Run:
 
 
 def number(written: Any) -> int | float | None:
-    """None for ``N/A``, ``nan`` and the like. These tools group no digits: a comma is a point."""
+    """None for ``N/A``, ``nan`` and the like. A comma is a point, unless it may group digits."""
     if isinstance(written, float):
-        return written if math.isfinite(written) else None
-    if not _NUMBER.fullmatch(text := str(written).strip()):
+        return written if abs(written) < _LARGEST else None
+    text = str(written).strip()
+    if "," in text and (grouped := _GROUPED.fullmatch(text)):
+        if text.count(",") == 1 and not grouped[2]:
+            raise AmbiguousNumberError(text)
+        text = text.replace(",", "")
+    if not _NUMBER.fullmatch(text):
         return None
-    return int(text) if text.lstrip("+-").isdigit() else float(text.replace(",", "."))
+    return int(text) if text.lstrip("+-").isdigit() else number(float(text.replace(",", ".")))
 
 
 def short_name(host: str | None) -> str:
