@@ -44,7 +44,8 @@ class Draft:
     def open(self, name: str) -> TextIO:
         self.names.append(name)
         (self.new / name).parent.mkdir(parents=True, exist_ok=True)
-        return (self.new / name).open("w", encoding="utf-8", newline="")
+        # The text may hold a file's name, which may be any bytes.
+        return (self.new / name).open("w", encoding="utf-8", errors="backslashreplace", newline="")
 
     def publish(self) -> None:
         """Renames every file into place, or else none."""

@@ -7,6 +7,8 @@ from fractions import Fraction
 from plait.errors import ConfigError
 
 _QUANTITY = re.compile(r"\s*(\d+\.?\d*(?:e[+-]?\d{1,2})?|\.\d+)\s*(\S*)\s*", re.IGNORECASE)
+_WHOLE = re.compile(r"\s*[+-]?\d[\d_]*(?:\.\d*)?(?:e\+?\d{1,2})?\s*", re.IGNORECASE)
+_THOUSANDS = re.compile(r"\s*[1-9]\d{0,2}(?:\.\d{3})+\s*")  # as much of Europe writes them
 
 # As in perftest and nccl-tests, a bare K, M or G is binary.
 _SIZE_UNITS = {"": 1, "b": 1} | {
@@ -39,23 +41,48 @@ _LARGEST = 2**63 - 1  # rates and times are kept in arrays of int64
 _SHARE_UNITS: dict[str, int | Fraction] = {"": 1, "%": Fraction(1, 100)}
 
 
+def ambiguous_separator(text: str) -> ConfigError:
+    return ConfigError(
+        f"{text!r:.60} is ambiguous: use a point for decimals and no thousands separator"
+    )
+
+
 def _parse(text: str, units: Mapping[str, int | Fraction], what: str, examples: str) -> Fraction:
     if "," in text:
-        raise ConfigError(
-            f"{text!r} is ambiguous: use a point for decimals and no thousands separator"
-        )
+        raise ambiguous_separator(text)
     match = _QUANTITY.fullmatch(text) if len(text) < 100 else None
     if not match or match[2].casefold() not in units:
-        raise ConfigError(f"{text!r} is not {what}: write it like {examples}")
+        raise ConfigError(f"{text!r:.60} is not {what}: write it like {examples}")
     return Fraction(match[1]) * units[match[2].casefold()]
+
+
+def parse_whole(text: str) -> int:
+    """``1000``, ``01000`` and ``1e3`` are the same."""
+    if "," in text or _THOUSANDS.fullmatch(text):
+        raise ambiguous_separator(text)
+    number = Fraction(text.replace("_", "")) if len(text) < 100 and _WHOLE.fullmatch(text) else None
+    if number is None or number.denominator != 1:
+        raise ConfigError(f"must be a whole number, not {text!r:.60}")
+    return int(number)
 
 
 def parse_size(text: str) -> int:
     """Bytes. ``1KB`` is 1,000; ``1KiB`` and ``1K`` are 1,024."""
+    if _THOUSANDS.fullmatch(text):
+        raise ambiguous_separator(text)
     size = _parse(text, _SIZE_UNITS, "a size", "4096, 64KiB or 1MB")
     if size.denominator != 1:
         raise ConfigError(f"{text!r} is not a whole number of bytes")
     return int(size)
+
+
+def parse_bandwidth(text: str) -> int:
+    """Bytes per second, as memory's are given. ``3TB/s`` and ``3TB`` are the same."""
+    if re.search(r"[KMGT]i?b(/s|ps)", text):
+        raise ConfigError(
+            f"{text!r:.60} is ambiguous, since b may mean bits: give bytes, like 3TB/s"
+        )
+    return parse_size(re.sub(r"(?i)/s\s*$", "", text))
 
 
 def parse_number(text: str) -> float:
@@ -97,10 +124,12 @@ def parse_rate(text: str) -> int:
 
 def parse_ratio(text: str) -> float:
     """``3:2`` and ``1.5`` are the same."""
+    if "," in text:
+        raise ambiguous_separator(text)
     sides = [_QUANTITY.fullmatch(side) for side in text.split(":")] if len(text) < 100 else []
     terms = [Fraction(side[1]) for side in sides if side and not side[2]]
     if len(sides) not in (1, 2) or len(terms) != len(sides) or not all(terms):
-        raise ConfigError(f"{text!r} is not a ratio: write it like 2:1, 3:2 or 1.5")
+        raise ConfigError(f"{text!r:.60} is not a ratio: write it like 2:1, 3:2 or 1.5")
     return float(terms[0] / terms[1] if len(terms) == 2 else terms[0])
 
 

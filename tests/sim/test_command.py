@@ -47,7 +47,7 @@ def test_htsims_files_need_no_heavy_module(matrix):
     done = sim("--topology", TOPOLOGY, "--traffic", matrix, python=["-X", "importtime"])
     assert "FCT (us)" in done.stdout
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    heavy = {"typer", "pydantic", "ruamel.yaml", "rich", "psutil", "asyncio", "plait.transport"}
+    heavy = {"typer", "pydantic", "yaml", "rich", "psutil", "asyncio", "plait.transport"}
     if not np.__version__.startswith("1."):  # older ones import all their parts
         heavy |= {"numpy.random", "numpy.ma"}
     assert "plait.sim.runner" in imported

@@ -84,7 +84,7 @@ def test_a_distribution_of_empty_flows_still_sends_a_byte():
     ],
 )
 def test_traffic_beyond_the_limit_is_refused_with_its_size(entry):
-    with pytest.raises(ConfigError, match=r"[\d,]{13,} flows (are over the limit|needs about)"):
+    with pytest.raises(ConfigError, match=r"[\d,]{13,} flows are over the limit"):
         flows(entry, fabric={"hosts": 131072, "leaf_ports": 512})
 
 

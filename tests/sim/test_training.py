@@ -1,12 +1,16 @@
 """Training steps, against the closed forms of the literature."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from plait import ConfigError
 from plait.config import Document
-from plait.sim import simulate
-from plait.sim.jobs import accelerator
+from plait.sim import Results, effort, runner, simulate
+from plait.sim.jobs import accelerator, plans
+from plait.sim.jobs.program import Call, Program
+from plait.sim.loader import load
 
 FAST = {"flops": "100T", "memory_bandwidth": "1000TB/s", "price_per_hour": 2}
 LAYERS, HIDDEN, TOKENS = 4, 256, 1024
@@ -267,3 +271,34 @@ def test_two_models_cannot_share_a_gpu():
         simulate(
             {"accelerator": FAST, "fabric": {"hosts": 2}, "traffic": [SMALL, {**SMALL, "hosts": 1}]}
         )
+
+
+@pytest.mark.parametrize("keys", [{"tensor": 4}, {"tensor": 4, "sharded": True}])
+def test_a_misspelt_algorithm_is_refused_even_if_no_call_would_use_it(keys):
+    with pytest.raises(ConfigError, match="algorithm: no algorithm 'rnig'"):
+        train(algorithm="rnig", **keys)
+
+
+BARRIER = {"fabric": {"hosts": 2}, "traffic": {"collective": "barrier"}}
+
+
+def test_a_forecast_and_its_run_share_their_groups(monkeypatch):
+    made, groups_of = [], plans.groups_of
+    monkeypatch.setattr(plans, "groups_of", lambda *given: made.append(1) or groups_of(*given))
+    experiment = load(BARRIER, {})
+    effort.effort(experiment)
+    runner.run(experiment)
+    assert len(made) == 1
+
+
+def test_ranks_that_wait_for_each_other_are_given_up():
+    experiment = load(BARRIER, {})
+    (job,) = experiment.jobs
+    programs = [Program(job.step.groups) for _ in range(2)]
+    for program, ahead in zip(programs, (1, -1), strict=True):
+        program.call(Call("world", "recv", 8, ahead=ahead))
+        program.call(Call("world", "send", 8, ahead=ahead))
+    job = replace(job, step=job.step._replace(programs=programs))
+    experiment = replace(experiment, jobs=(job,))
+    (stuck,) = Results(experiment, runner.run(experiment)).summary()["stuck_jobs"]
+    assert "its ranks wait, and nothing more is sent" in stuck["why"]

@@ -5,6 +5,7 @@ import pytest
 from plait import ConfigError
 from plait.cli import sweep_view
 from plait.cli.sweep import parse_axes
+from plait.extras import CLUSTER
 from plait.sim import Sweep, sweep
 from plait.sim.sweeps.batch import Run
 from tests.sweeps.support import command
@@ -17,7 +18,8 @@ from tests.sweeps.support import command
         ("a=null,'null',\"x,y\",it's,Bo's", "a", [None, "null", "x,y", "it's", "Bo's"]),
         ("a=[],[0-3, 7],{at: 2:1, b: '],'}", "a", [[], ["0-3", "7"], {"at": "2:1", "b": "],"}]),
         ("a+b.c=x+4,y+[1,2]", ("a", "b.c"), [["x", "4"], ["y", ["1", "2"]]]),
-        ("seed=7,1-3", "seed", [7, 1, 2, 3]),
+        ("SEED=7,1-3", "seed", [7, 1, 2, 3]),
+        ("a=64,128,NULL", "a", ["64", "128", None]),
     ],
 )
 def test_values_stay_as_typed(option, keys, values):
@@ -32,7 +34,8 @@ def test_values_stay_as_typed(option, keys, values):
         (["a=1,2,"], "a value is empty"),
         (["a=[1,2"], r"--vary a: \[1,2: not valid YAML"),
         (["seed=5-1"], "is not a whole number, or a range"),
-        (["a=1", "a=2"], "a: is varied twice"),
+        (["a=512,1,024"], "'1,024' is ambiguous"),
+        (["a=1", "A=2"], "a: is varied twice"),
     ],
 )
 def test_a_bad_option_is_explained(options, cause):
@@ -47,7 +50,7 @@ def test_without_dask_only_a_scheduler_is_refused(scenario):
     done = command("--scheduler", "tcp://127.0.0.1:1", start=start)
     assert (done.returncode, done.stderr) == (
         2,
-        "plait: a scheduler needs Dask: pip install 'plait[cluster]'\n",
+        f"plait: a scheduler needs Dask, of the extra plait[cluster]: {CLUSTER.command()}\n",
     )
 
 

@@ -1,5 +1,6 @@
 """The ``plait`` command. Modules here import the rest of plait only once a command runs."""
 
+import io
 import logging
 import os
 import sys
@@ -10,6 +11,8 @@ FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may have letters that the locale lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="plait: %(message)s")
     try:
         if sys.argv[1:2] == ["sim"]:  # Typer takes longer to load than many simulations to run

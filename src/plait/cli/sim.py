@@ -158,10 +158,12 @@ def _experiment(scenario: str | None, options: dict[str, Any], settings: list[st
 
 
 def parse_settings(settings: Sequence[str]) -> dict[str, str | None]:
+    from plait.text import as_typed
+
     overrides = {}
     for setting in settings:
-        key, equals, value = setting.partition("=")
+        key, equals, value = as_typed(setting).partition("=")
         if not (key and equals):
             raise ConfigError(f"--set takes KEY=VALUE, as fabric.hosts=64, not {setting!r}")
-        overrides[key.strip()] = value.strip() or None
+        overrides[key.strip().lower()] = value.strip() or None
     return overrides

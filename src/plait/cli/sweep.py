@@ -21,6 +21,7 @@ _VARY = (
     "Keys vary together as protocol+fabric.planes=mrc+4,roce+1."
 )
 _TOKEN = re.compile(r"""(?<![^\s,+:\[{])(?:"[^"]*"|'[^']*')|.""", re.DOTALL)
+_GROUPED = re.compile(r"(?<![^,+\s])[1-9]\d{0,2},0\d\d(?!\d)")  # 1,500 may well be two values
 _SEEDS = re.compile(r"(\d{1,20})(?:-(\d{1,20}))?")
 
 
@@ -68,14 +69,22 @@ def sweep(
 
 
 def parse_axes(options: Iterable[str]) -> dict[Any, Iterable[Any]]:
+    from plait.text import as_typed
+
     axes: dict[Any, Iterable[Any]] = {}
     for option in options:
-        name, equals, written = (part.strip() for part in option.partition("="))
+        name, equals, written = (part.strip() for part in as_typed(option).partition("="))
+        name = name.lower()
         keys = tuple(key.strip() for key in name.split("+"))
         if not (equals and all(keys)):
             raise ConfigError(f"--vary takes KEY=A,B,..., as fabric.hosts=16,64, not {option!r}")
         if name in axes or keys in axes:
             raise ConfigError(f"{name}: is varied twice")
+        if grouped := _GROUPED.search(written):
+            raise ConfigError(
+                f"--vary {name}: {grouped[0]!r} is ambiguous, as a comma ends a value: "
+                "write a number without it"
+            )
         values = _split(written, ",")
         if len(keys) > 1:
             axes[keys] = [[_value(name, part) for part in _split(each, "+")] for each in values]
@@ -99,18 +108,16 @@ def _split(text: str, separator: str) -> list[str]:
 
 
 def _value(name: str, text: str) -> Any:
-    from plait.config import Document
-    from plait.text import carrying
+    from plait.config import parse
 
     if not text:
         raise ConfigError(f"--vary {name}: a value is empty; to leave the key out, write null")
     if not text.startswith(("[", "{", '"', "'")):
-        return None if text == "null" else text
-    with carrying({"--vary": f"value: {text}"}):
-        try:
-            return Document.read("--vary").data["value"]
-        except ConfigError as error:
-            raise ConfigError(f"--vary {name}: {text}: {str(error).partition(' ')[2]}") from None
+        return None if text.lower() == "null" else text
+    try:
+        return parse(f"value: {text}", "--vary")["value"]
+    except ConfigError as error:
+        raise ConfigError(f"--vary {name}: {text:.200}: {str(error).partition(' ')[2]}") from None
 
 
 def _seeds(text: str) -> range:

@@ -1,15 +1,16 @@
 """The device file: what the tester and the device have agreed, and what the device offers."""
 
+import re
 from ipaddress import ip_address
-from os import PathLike
 from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
 from plait import units
 from plait.capture import metaroce, mrc
-from plait.config import AnyCase, Bytes, Document, KeyedError, OneOrMore, Section, hint, quantity
+from plait.config import AnyCase, Bytes, Document, KeyedError, Section, Several, hint, quantity
 from plait.errors import ConfigError
+from plait.text import StrPath
 
 VERSION = 1
 REGION_MTUS = 4  # what the checks use of the region
@@ -32,10 +33,9 @@ _MTUS = {"metaroce": (1024, 2048, 4096, 8192), "mrc": (256, 512, 1024, 2048, 409
 
 
 def _number(text: str) -> int:
-    try:
-        return int(text, 16 if text.lower().startswith("0x") else 10)
-    except ValueError:
-        raise ConfigError(f"must be a whole number, as 17 or 0x11, not {text!r:.60}") from None
+    if re.fullmatch(r"0x(_?[0-9a-f]){1,32}", text, re.IGNORECASE):
+        return int(text, 16)
+    return units.parse_whole(text)
 
 
 def _address(text: str) -> str:
@@ -80,20 +80,20 @@ class Commands(Section):
 
 
 class Description(Section):
+    FORMAT = "device"
+
     protocol: Annotated[Protocol, AnyCase]
     device: End
     tester: End
     mtu: Bytes = 4096
     region: Region
-    lacks: Annotated[tuple[Annotated[str, AnyCase], ...], OneOrMore] = ()
+    lacks: Several[Annotated[str, AnyCase]] = ()
     commands: Commands = Field(default_factory=Commands)
     patience: Seconds = 1
     retry_timeout: Seconds | None = None
     # MetaRoCE.
     unused_qp: Word | None = None
-    tags: Annotated[
-        tuple[Annotated[Number, Field(le=255)], ...], OneOrMore, Field(min_length=1)
-    ] = (0,)
+    tags: Annotated[Several[Annotated[Number, Field(le=255)]], Field(min_length=1)] = (0,)
     # MRC.
     mpr: Annotated[Number, Field(ge=1, le=255)] | None = None
     max_immediates: Annotated[Number, Field(ge=1, le=1024)] | None = None
@@ -127,5 +127,5 @@ class Description(Section):
 PROTOCOLS: tuple[Protocol, ...] = get_args(Protocol)
 
 
-def read_description(path: str | PathLike[str]) -> Description:
+def read_description(path: StrPath) -> Description:
     return Document.read(path).validate(Description, version=VERSION)

@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, WrapValidator
 
 from plait import units
 from plait.config import (
     AnyCase,
+    AsWritten,
     Bytes,
     Document,
     KeyedError,
-    OneOrMore,
     Rate,
     Section,
+    Several,
     hint,
     quantity,
 )
@@ -63,11 +64,18 @@ def _range(prices: tuple[float, ...]) -> tuple[float, float]:
     return prices[0], prices[-1]
 
 
-_Amount = Annotated[float, Field(ge=0, le=1e12)]
-_Modes = Annotated[tuple[Annotated[tuple[int, int], quantity(_mode)], ...], OneOrMore]
-_Price = Annotated[
-    tuple[Annotated[_Amount, quantity(_dollars)], ...], OneOrMore, AfterValidator(_range)
+def _each_speed_once(ports: Any, validate: Callable[[Any], dict[int, int]]) -> dict[int, int]:
+    if len(counts := validate(ports)) < len(ports):
+        raise ConfigError("gives one speed twice")
+    return counts
+
+
+_Ports = Annotated[
+    dict[Rate, Count], Field(min_length=1), WrapValidator(_each_speed_once), AsWritten
 ]
+_Amount = Annotated[float, Field(ge=0, le=1e12)]
+_Modes = Several[Annotated[tuple[int, int], quantity(_mode)]]
+_Price = Annotated[Several[Annotated[_Amount, quantity(_dollars)]], AfterValidator(_range)]
 
 
 class Entry(Section):
@@ -85,7 +93,7 @@ class Entry(Section):
     asic: Text | None = None
     technology: Annotated[Technology, AnyCase] | None = None
     cage_speed: Rate | None = None
-    ports: Annotated[dict[Rate, Count], Field(min_length=1)] | None = None
+    ports: _Ports | None = None
     buffer: Bytes | None = None
     rack_units: Count | None = None
     trimming: bool | None = None
@@ -97,7 +105,9 @@ class Entry(Section):
 
 
 class CatalogueFile(Section):
-    parts: Annotated[tuple[Entry, ...], OneOrMore]
+    FORMAT = "catalogue"
+
+    parts: Several[Entry]
 
 
 class Figure(NamedTuple):

@@ -9,7 +9,20 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from plait import units
 from plait._core import MAX_PLANES
-from plait.config import Bytes, KeyedError, OneOrMore, Rate, Ratio, Section, Share, hint, quantity
+from plait.config import (
+    AsWritten,
+    Bytes,
+    File,
+    KeyedError,
+    Rate,
+    Ratio,
+    Section,
+    Several,
+    Share,
+    Whole,
+    hint,
+    quantity,
+)
 from plait.errors import ConfigError
 from plait.planning.catalogue import Entry, Technology
 from plait.planning.values import Count, Metres, Slot, Text
@@ -93,13 +106,15 @@ class Racks(Section):
 
 
 class Cluster(Section):
+    FORMAT = "cluster"
+
     name: Annotated[Text, Field(max_length=60)] = "cluster"
     workload: Annotated[Workload, _one_of(Workload, training="pre-training")] = "pre-training"
     gpus: Count | None = None
     nodes: Count | None = None
     gpus_per_node: _Few = 8
     gpus_in_18_months: Count | None = None
-    growth: Annotated[tuple[Growth, ...], Field(max_length=20), OneOrMore] = ()
+    growth: Several[Growth] = Field(default=(), max_length=20)
 
     transport: Annotated[Transport, _one_of(Transport, ib="infiniband", rocev2="roce")] = "roce"
     nics_per_node: _Few | None = None
@@ -120,7 +135,7 @@ class Cluster(Section):
     core_ports: _Ports | None = None
     uplink_speed: Rate | None = None
     nics_per_leaf: Count | None = None
-    reserved_ports: Annotated[int, Field(ge=0, le=2**24)] = 0
+    reserved_ports: Annotated[Whole, Field(ge=0, le=2**24)] = 0
     leaves_per_pod: Count | None = None
     oversubscription: _Ratio | None = None
     core_oversubscription: _Ratio = 1
@@ -138,9 +153,11 @@ class Cluster(Section):
     """`plait.planning.prediction` reads these two."""
     racks: Racks = Racks()
     spares: Share = 0.02
-    catalogue: Annotated[tuple[str, ...], OneOrMore] = ()
-    parts: Annotated[tuple[Entry, ...], OneOrMore] = ()
-    alternatives: dict[Text, dict[str, Any]] = Field(default_factory=dict, max_length=12)
+    catalogue: Several[File] = Field(default=(), max_length=100)
+    parts: Several[Entry] = ()
+    alternatives: Annotated[dict[Text, dict[str, Any]], Field(max_length=12), AsWritten] = Field(
+        default_factory=dict
+    )
 
     first_server: Annotated[str, AfterValidator(_host_name)] = "gpu001"
     nos: Annotated[Nos, _one_of(Nos, nvue="cumulus")] | None = None

@@ -9,6 +9,7 @@ from typing import Annotated, NamedTuple
 
 from pydantic import AfterValidator, Field
 
+from plait import units
 from plait.config import KeyedError, quantity
 from plait.errors import ConfigError
 
@@ -56,6 +57,8 @@ def _one_line(text: str) -> str:
 
 def _metres(text: str) -> float:
     match = re.fullmatch(r"\s*(\d{1,4}(?:\.\d+)?|\.\d+)\s*(m|cm|mm|ft|)\s*", text.lower())
+    if "," in text:
+        raise units.ambiguous_separator(text)
     if not match:
         raise ConfigError(f"{text!r} is not a length: write it like 0.6m or 600mm")
     return float(match[1]) * {"cm": 0.01, "mm": 0.001, "ft": 0.3048}.get(match[2], 1)
@@ -67,7 +70,9 @@ def ungrouped(text: str) -> str:
     return text.replace(grouped[1], "") if grouped else text
 
 
-Count = Annotated[int, Field(ge=1, le=2**24), quantity(ungrouped)]
+Count = Annotated[
+    int, Field(ge=1, le=2**24), quantity(lambda text: units.parse_whole(ungrouped(text)))
+]
 Metres = Annotated[float, quantity(_metres)]
 Slot = Annotated[Pcie, quantity(Pcie.parse)]
 Text = Annotated[str, Field(max_length=200), AfterValidator(_one_line)]

@@ -26,10 +26,7 @@ class Effort(NamedTuple):
 def effort(experiment: Experiment) -> Effort:
     """Without resends, and as if nothing stopped the run."""
     size = float(experiment.flows.size.sum(dtype=float))
-    if experiment.jobs:
-        from plait.sim.jobs.runner import all_groups
-
-        size += sum(group.network_bytes * group.job.steps for group in all_groups(experiment))
+    size += sum(group.network_bytes * group.job.steps for group in experiment.groups)
     pmtu = packet_sizes(experiment.transport, experiment.switching).pmtu
     return Effort(round(size), round(size / pmtu))
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -16,6 +17,7 @@ from plait.fabric.graph import Fabric
 
 if TYPE_CHECKING:
     from plait.sim.jobs.accelerator import Accelerator
+    from plait.sim.jobs.plans import Group
     from plait.sim.jobs.program import Job
     from plait.sim.jobs.runner import JobOutcome
 
@@ -159,6 +161,16 @@ class Experiment:
     """As it was written, for a report to show."""
     full: bool = False
     """Encode, carry and decode real bytes. The timing is the same."""
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        """Those of all its jobs. They are slow to make, and a forecast needs them too."""
+        if not self.jobs:
+            return []
+        from plait.sim.jobs.plans import groups_of
+
+        assert self.accelerator
+        return [g for job in self.jobs for g in groups_of(job, self.fabric, self.accelerator)]
 
     @property
     def first_start(self) -> int:

@@ -1,75 +1,53 @@
 """The keys of a scenario file. Fields have the names of the arguments that they become."""
 
-import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from os import PathLike
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args, get_type_hints
 
-from pydantic import AfterValidator, BeforeValidator, Field, create_model, model_validator
+from pydantic import BeforeValidator, Field, create_model, model_validator
 
-from plait import units
 from plait.config import (
     AnyCase,
     Bytes,
+    File,
     KeyedError,
-    OneOrMore,
-    Picoseconds,
     Rate,
     Ratio,
     Section,
+    Several,
     Share,
+    Whole,
     chosen_by,
-    quantity,
 )
 from plait.errors import ConfigError
 from plait.fabric.builders import Rails
+from plait.fabric.limits import MOST_HOSTS
 from plait.profiles import MetaRoceProfile
-from plait.sim.flows import LARGEST_SIZE, LATEST_TIME
-from plait.sim.model import SECOND, PacketKind, ProfileName, Protocol, Routing
+from plait.sim.flows import LARGEST_SIZE
+from plait.sim.model import PacketKind, ProfileName, Protocol, Routing
 from plait.sim.roce import Preset
+from plait.sim.values import (
+    Buffer,
+    Count,
+    Factor,
+    Hosts,
+    Index,
+    Nanoseconds,
+    Size,
+    Span,
+    Steps,
+    Threshold,
+    Time,
+)
+from plait.sim.values import host_ranges as host_ranges
 
 VERSION = 1
-
-_HOST_RANGE = re.compile(r"(?:host)?(\d{1,12})(?:-(\d{1,12})(?:/(0*[1-9]\d{0,11}))?)?")
 
 
 def node_id(name: str) -> int | str:
     """A host's number, from ``3`` or ``host3``, or else a switch's name."""
-    number = name.removeprefix("host")
+    number = name.lower().removeprefix("host")
     return int(number) if number.isdecimal() and len(number) < 20 else name
-
-
-def host_ranges(value: Any) -> list[range]:
-    if isinstance(value, range) and value.step > 0 and value:
-        return [value]
-    several = isinstance(value, Collection) and not isinstance(value, str | Mapping)
-    text = ",".join(map(str, value)) if several else str(value)
-    ranges = []
-    for part in text.lower().replace(" ", "").split(","):
-        match = _HOST_RANGE.fullmatch(part)
-        if not match or int(match[2] or match[1]) < int(match[1]):
-            raise ConfigError(
-                f"{part!r:.40} is not a set of hosts: write it like 5, 0-63 or 0-63/8"
-            )
-        ranges.append(range(int(match[1]), int(match[2] or match[1]) + 1, int(match[3] or 1)))
-    return ranges
-
-
-def _fraction(text: str) -> float:
-    try:
-        return units.parse_ratio(text.replace("/", ":"))
-    except ConfigError:
-        raise ConfigError(f"{text!r} is not a number above 0, like 0.125 or 1/8") from None
-
-
-def _within(low: int, high: int, bounds: str) -> AfterValidator:
-    def check(value: int) -> int:
-        if not low <= value <= high:
-            raise ConfigError(f"must be {bounds}")
-        return value
-
-    return AfterValidator(check)
 
 
 def _or_file(choose: Callable[[Any], Section], file: type[Section]) -> BeforeValidator:
@@ -82,24 +60,11 @@ def _or_file(choose: Callable[[Any], Section], file: type[Section]) -> BeforeVal
     return BeforeValidator(validate)
 
 
-Count = Annotated[int, Field(ge=1, lt=2**31)]
-Steps = Annotated[int, Field(ge=1, le=100_000)]
-Index = Annotated[int, Field(ge=0, lt=2**31)]
-Size = Annotated[Bytes, _within(1, LARGEST_SIZE, "from 1 to 2^56 bytes")]
-Threshold = Annotated[Bytes, _within(0, 2**40, "at most 1 TiB")]
-Buffer = Annotated[Bytes, _within(1, 2**40, "from 1 B to 1 TiB")]
-Time = Annotated[Picoseconds, _within(0, LATEST_TIME, f"at most {LATEST_TIME // SECOND:,} s")]
-Span = Annotated[Time, _within(1, LATEST_TIME, "more than 0")]
-Nanoseconds = Annotated[int, quantity(lambda text: -(-units.parse_picoseconds(text) // 1000))]
-Factor = Annotated[float, quantity(_fraction)]
-Hosts = Annotated[Any, AfterValidator(host_ranges)]
-
-
 # The fabric
 
 
 class Clos(Section):
-    hosts: Count
+    hosts: Annotated[Count, Field(le=MOST_HOSTS)]
     planes: Count = 1
     nic_bps: Rate | None = Field(default=None, alias="nic_speed")
     fabric_bps: Rate | None = Field(default=None, alias="fabric_speed")
@@ -139,14 +104,14 @@ class Link(Section):
 
 
 class LinkList(Section):
-    links: list[Link] = Field(min_length=1)
+    links: list[Link] = Field(min_length=1, fail_fast=True)
     speed: Rate = 100 * 10**9
     delay: Time = 10**6
     switch_latency: Time = 0
 
 
 class TopologyFile(Section):
-    file: Path
+    file: File
 
 
 def _fabric(data: Any) -> Section:
@@ -159,8 +124,8 @@ def _fabric(data: Any) -> Section:
 
 class TrafficClass(Section):
     name: str
-    priority: int = Field(default=0, ge=0, le=255)
-    weight: int = Field(default=1, ge=1, le=1000)
+    priority: Whole = Field(default=0, ge=0, le=255)
+    weight: Whole = Field(default=1, ge=1, le=1000)
     lossless: bool | None = None
 
 
@@ -168,9 +133,7 @@ class Switches(Section):
     routing: Annotated[Routing, AnyCase] = "ecmp"
     reconverge_after: Time | None = None
     flowlet_gap: Span | None = None
-    classes: Annotated[tuple[TrafficClass, ...], OneOrMore] = Field(
-        default=(), min_length=1, max_length=7
-    )
+    classes: Several[TrafficClass] = Field(default=(), min_length=1, max_length=7)
     trimming: bool | None = None
     queue: Buffer | None = None
     shared_buffer: Buffer | None = None
@@ -197,14 +160,14 @@ class Switches(Section):
 class Mrc(Section):
     """The public fields of `plait.Profile`, which checks their ranges."""
 
-    mpr: int | None = None
-    max_immediates: int | None = None
+    mpr: Whole | None = None
+    max_immediates: Whole | None = None
     sack_threshold: Bytes | None = None
-    timeout_exponent: int | None = None
-    linear_retries: int | None = None
-    exponential_retries: int | None = None
+    timeout_exponent: Whole | None = None
+    linear_retries: Whole | None = None
+    exponential_retries: Whole | None = None
     dynamic_mpr: bool | None = None
-    backlog_penalty: int | None = None
+    backlog_penalty: Whole | None = None
     trimmable: bool | None = None
     trim_nacks: bool | None = None
     timestamps: bool | None = None
@@ -215,7 +178,11 @@ def _metaroce_key(name: str, kind: Any) -> tuple[Any, Any]:
     if name.endswith("_ns"):
         kind = Nanoseconds
     elif name == "drained":
-        kind = Annotated[kind, OneOrMore]
+        kind = Several[Whole]
+    elif int in (kind, *get_args(kind)):
+        kind = Whole
+    elif name == "sack_mode":
+        kind = Annotated[kind, AnyCase]
     return kind | None, Field(default=None, alias=name.removesuffix("_ns").rstrip("_"))
 
 
@@ -243,7 +210,7 @@ class RoceNic(Section):
     alpha_interval_ns: Nanoseconds | None = Field(default=None, alias="alpha_interval")
     increase_interval_ns: Nanoseconds | None = Field(default=None, alias="increase_interval")
     increase_bytes: Bytes | None = None
-    fast_recovery_steps: int | None = None
+    fast_recovery_steps: Whole | None = None
     additive_step_bps: Rate | None = Field(default=None, alias="additive_step")
     hyper_step_bps: Rate | None = Field(default=None, alias="hyper_step")
     min_rate_bps: Rate | None = Field(default=None, alias="min_rate")
@@ -251,8 +218,8 @@ class RoceNic(Section):
     cnp_interval_ns: Nanoseconds | None = Field(default=None, alias="cnp_interval")
     cnp_delay_ns: Nanoseconds | None = Field(default=None, alias="cnp_delay")
     timeout_ns: Nanoseconds | None = Field(default=None, alias="timeout")
-    retries: int | None = None
-    ack_interval: int | None = None
+    retries: Whole | None = None
+    ack_interval: Whole | None = None
 
 
 class SomeRoceNics(RoceNic):
@@ -260,13 +227,13 @@ class SomeRoceNics(RoceNic):
 
 
 class Roce(RoceNic):
-    nics: Annotated[tuple[SomeRoceNics, ...], OneOrMore] = ()
+    nics: Several[SomeRoceNics] = ()
 
 
 class Transport(Section):
     pmtu: Bytes | None = None
-    queue_pairs: int = Field(default=1, ge=1, le=1024)
-    entropies: Annotated[int, Field(ge=1, le=4096)] | None = None
+    queue_pairs: Whole = Field(default=1, ge=1, le=1024)
+    entropies: Annotated[Whole, Field(ge=1, le=4096)] | None = None
     give_up_after: Span | None = None
     mrc: Mrc | None = None
     metaroce: MetaRoce | None = None
@@ -305,9 +272,9 @@ class Poisson(Pattern):
     load: Annotated[Share, Field(gt=0)]
     duration: Span
     size: Size | None = None
-    cdf_file: Path | None = None
+    cdf_file: File | None = None
     cdf: tuple[tuple[Annotated[Bytes, Field(le=LARGEST_SIZE)], Share], ...] = Field(
-        default=(), min_length=1
+        default=(), min_length=1, fail_fast=True
     )
 
     @model_validator(mode="after")
@@ -323,12 +290,12 @@ class Flow(Section):
     destination: Index = Field(alias="to")
     size: Size
     start: Time = 0
-    after: Annotated[tuple[str, ...], OneOrMore] = ()
-    after_arrival: Annotated[tuple[str, ...], OneOrMore] = ()
+    after: Several[str] = ()
+    after_arrival: Several[str] = ()
 
 
 class FlowList(Traffic):
-    flows: list[Flow] = Field(min_length=1)
+    flows: list[Flow] = Field(min_length=1, fail_fast=True)
 
 
 class Job(Traffic):
@@ -341,7 +308,7 @@ class Job(Traffic):
 
 
 class TrafficFile(Traffic):
-    file: Path
+    file: File
     start_unit: Annotated[Literal["ps", "ns", "us", "ms", "s"], AnyCase] | None = None
 
 
@@ -397,7 +364,7 @@ class Reboot(Event):
 class Flap(Event):
     down: Span
     up: Span
-    times: int = Field(ge=1, le=10_000)
+    times: Whole = Field(ge=1, le=10_000)
 
 
 class BlackHole(Fail):
@@ -435,20 +402,29 @@ _event = chosen_by(
 class Setting(Section):
     """What a scenario says besides its traffic."""
 
+    FORMAT = "scenario"
+
     fabric: Annotated[Section, _or_file(_fabric, TopologyFile)]
     protocol: Annotated[Protocol, AnyCase] = "mrc"
     profile: Annotated[ProfileName, AnyCase] = "spec"
-    seed: int = Field(default=1, ge=0, lt=2**64)
+    seed: Whole = Field(default=1, ge=0, lt=2**64)
     switches: Switches | None = None
     transport: Transport | None = None
-    faults: Annotated[tuple[Annotated[Event, BeforeValidator(_event)], ...], OneOrMore] = ()
+    faults: Several[Annotated[Event, BeforeValidator(_event)]] = ()
+
+
+_Entries = Several[Annotated[Traffic, _or_file(_traffic, TrafficFile)]]
 
 
 class Scenario(Setting):
-    traffic: Annotated[list[Annotated[Traffic, _or_file(_traffic, TrafficFile)]], OneOrMore] = (
-        Field(min_length=1)
-    )
+    traffic: _Entries = Field(min_length=1)
     accelerator: Any = None
     """`plait.sim.jobs.accelerator` reads it."""
     until: Span | None = None
     sample_every: Span | None = None
+
+
+class IdleScenario(Scenario):
+    """For a caller that only builds the fabric, so that the traffic may be left out."""
+
+    traffic: _Entries = ()

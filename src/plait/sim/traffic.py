@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from plait.errors import ConfigError
-from plait.sim.flows import check_room, make_flows
+from plait.sim.flows import make_flows
 from plait.sim.model import MULTISHOT, SECOND, Flows
 
 if TYPE_CHECKING:
@@ -72,7 +72,6 @@ def all_to_all(hosts: Hosts, size: int, at_a_time: int | None) -> Flows:
     """Each host sends to the next, the one after that, and so on round."""
     _need_two(hosts)
     each = len(hosts) - 1
-    check_room(len(hosts) * each)
     rank, turn = np.divmod(np.arange(len(hosts) * each), each)
     source, destination = hosts[rank], hosts[(rank + turn + 1) % len(hosts)]
     if at_a_time is None or at_a_time >= each:
@@ -87,22 +86,32 @@ def all_to_all(hosts: Hosts, size: int, at_a_time: int | None) -> Flows:
     )
 
 
-def poisson(
-    hosts: Hosts, offered_bps: NDArray[np.float64], sizes: Sizes, span: int, random: RandomState
-) -> Flows:
-    """For `span` picoseconds each host offers its rate, to other hosts drawn at random."""
-    _need_two(hosts)
-    expected = offered_bps.sum() / 8 / sizes.mean * span / SECOND
-    check_room(round(expected))
-    count = random.poisson(expected)
-    if not count:
-        raise ConfigError(
-            f"no flow arrives, and only {expected:.2g} are expected: raise the load or the duration"
-        )
-    rank = random.choice(len(hosts), count, p=offered_bps / offered_bps.sum())
-    other = (rank + random.randint(1, len(hosts), count)) % len(hosts)
-    start = np.sort(random.randint(0, span, count, np.int64))
-    return make_flows(hosts[rank], hosts[other], sizes.draw(count, random), start)
+@dataclass(frozen=True)
+class Arrivals:
+    """A Poisson process: each host offers its rate, to other hosts drawn at random."""
+
+    hosts: Hosts
+    offered_bps: NDArray[np.float64]
+    sizes: Sizes
+    span: int
+    """Picoseconds."""
+
+    @property
+    def expected(self) -> float:
+        return float(self.offered_bps.sum() / 8 / self.sizes.mean * self.span / SECOND)
+
+    def draw(self, random: RandomState) -> Flows:
+        hosts = self.hosts
+        _need_two(hosts)
+        if not (count := random.poisson(self.expected)):
+            raise ConfigError(
+                f"no flow arrives, and only {self.expected:.2g} are expected: "
+                "raise the load or the duration"
+            )
+        rank = random.choice(len(hosts), count, p=self.offered_bps / self.offered_bps.sum())
+        other = (rank + random.randint(1, len(hosts), count)) % len(hosts)
+        start = np.sort(random.randint(0, self.span, count, np.int64))
+        return make_flows(hosts[rank], hosts[other], self.sizes.draw(count, random), start)
 
 
 def _need_two(hosts: Hosts) -> None:

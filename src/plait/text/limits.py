@@ -9,5 +9,5 @@ LARGEST_YAML = 2**23
 LARGEST_JSON = 2**26
 DEEPEST = 32
 """Lists and mappings, one inside another."""
-MOST_VALUES = 1_000_000
+MOST_VALUES = 500_000
 """In a YAML file, once its aliases are expanded."""

@@ -13,7 +13,7 @@ from ipaddress import IPv6Address
 from typing import Any
 
 from plait.errors import ConfigError
-from plait.text import StrPath, read_text
+from plait.text import StrPath, check_version, read_json, suggest
 from plait.transport.addresses import IPAddress, LocalPlane
 
 VERSION = 1
@@ -23,6 +23,7 @@ VARIABLE = "PLAIT_SRV6"
 Paths = Mapping[Any, Iterable[Any]]
 """For a peer's address on a plane, the outer address of each path to it."""
 
+_KEYS = ("version", "dscp", "paths")
 _IPV6_HDRINCL, _SO_ATTACH_FILTER = 36, 26
 _INNER_PORT_OFFSET = 42
 
@@ -42,20 +43,23 @@ def read_routes(given: Paths | StrPath | None) -> Routes | None:
         return Routes(_checked(given))
     if not (path := given or os.environ.get(VARIABLE)):
         return None
-    text = read_text(path)
+    data = read_json(path, any_case=True)
     try:
-        data = json.loads(text)
-        if not isinstance(data, dict) or not isinstance(data.get("paths"), dict):
-            raise ConfigError('expected an object with "paths"')
-        if (version := data.get("version", 1)) != VERSION:
-            raise ConfigError(f"this plait reads up to version {VERSION}, not {version}")
-        if not isinstance(dscp := data.get("dscp", {}), dict):
-            raise ConfigError('"dscp" must be an object')
-        return Routes(_checked(data["paths"]), dscp)
-    except json.JSONDecodeError as error:
-        raise ConfigError(f"{path}:{error.lineno}: not JSON: {error.msg}") from None
-    except (ConfigError, RecursionError) as error:
+        return _from_json(data if isinstance(data, dict) else {})
+    except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None
+
+
+def _from_json(data: dict[str, Any]) -> Routes:
+    check_version(data.get("version"), VERSION, "SRv6 paths")
+    if not isinstance(data.get("paths"), dict):
+        raise ConfigError('expected an object with "paths"')
+    for key in data:
+        if key not in _KEYS:
+            raise ConfigError(f"{key!r:.60} is an unknown key{suggest(key, _KEYS)}")
+    if not isinstance(dscp := data.get("dscp", {}), dict):
+        raise ConfigError('"dscp" must be an object')
+    return Routes(_checked(data["paths"]), dscp)
 
 
 def _checked(paths: Paths) -> dict[IPAddress, tuple[IPv6Address, ...]]:
@@ -68,7 +72,12 @@ def _checked(paths: Paths) -> dict[IPAddress, tuple[IPv6Address, ...]]:
     def listed(outer: object) -> Iterable[object]:
         return outer if isinstance(outer, Iterable) and not isinstance(outer, str) else [outer]
 
-    return {address(peer): tuple(map(address, listed(outer))) for peer, outer in paths.items()}
+    checked: dict[IPAddress, tuple[IPv6Address, ...]] = {}
+    for written, outer in paths.items():
+        if (peer := address(written)) in checked:
+            raise ConfigError(f"{peer} is in the SRv6 paths twice")
+        checked[peer] = tuple(map(address, listed(outer)))
+    return checked
 
 
 def open_tunnel(plane: LocalPlane, udp_port: int, buffer: int) -> socket.socket:

@@ -10,25 +10,36 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from plait import units
-from plait.config import Bytes, Document, KeyedError, Number, Rate, Section, Share, hint, quantity
+from plait.config import (
+    Bytes,
+    Document,
+    KeyedError,
+    Number,
+    Rate,
+    Section,
+    Share,
+    Whole,
+    hint,
+    quantity,
+)
 from plait.errors import ConfigError
 from plait.fabric.graph import Fabric
 from plait.sim.hosts import nic_ports
-from plait.sim.schema import Count, Time
+from plait.sim.values import Count, Time
 
 VERSION = 1
 OPTIMISER_BYTES = 12  # for each parameter: Adam's two moments, and the weight in float32
 
 _FOLDER = Path(__file__).with_name("accelerators")
-_Bandwidth = Annotated[
-    int, quantity(lambda text: units.parse_size(text.strip().removesuffix("/s"))), Field(ge=10**6)
-]
+_Bandwidth = Annotated[int, quantity(units.parse_bandwidth), Field(ge=10**6)]
 _Portion = Annotated[Share, Field(ge=1e-6)]
 _Delay = Annotated[Time, Field(le=10**12)]
 
 
 class Accelerator(Section):
     """With no figures, a host whose collectives cost nothing but their traffic."""
+
+    FORMAT = "accelerator"
 
     name: str | None = None
     sources: dict[str, str] = Field(default_factory=dict)
@@ -42,11 +53,11 @@ class Accelerator(Section):
     nic_speed: Rate | None = None
     pcie: Rate | None = None
     hosts_per_server: Count = 1
-    scale_up_nics: int = Field(default=0, ge=0)
+    scale_up_nics: Whole = Field(default=0, ge=0)
     scale_up_speed: Rate | None = None
     scale_up_efficiency: Annotated[Share, Field(ge=0.01)] = 1
 
-    engines: int = Field(default=16, ge=1, le=30)
+    engines: Whole = Field(default=16, ge=1, le=30)
     slice: Annotated[Bytes, Field(ge=16 << 10, le=4 << 20, multiple_of=64)] = 256 << 10
     launch: _Delay = 0
     write_time: _Delay = 0
@@ -108,8 +119,8 @@ def read(document: Document, *keys: str) -> Accelerator:
         given = given[key]
     figures = dict(given) if isinstance(given, Mapping) else {"base": given}
     if (base := figures.pop("base", None)) is not None:
-        figures = {**_base(document, str(base), *keys, "base").data, **figures}
-        figures.pop("version", None)
+        inherited = _base(document, str(base), *keys, "base").data
+        figures = {key: inherited[key] for key in inherited if key != "version"} | figures
     return document.validate_part(Accelerator, figures, *keys)
 
 
@@ -120,7 +131,7 @@ def _base(document: Document, name: str, *keys: str) -> Document:
     elif Path(name).suffix:
         path = document.path(name, *keys)
     else:
-        cause = f"{name!r} is neither a file nor a known accelerator{hint(word, built_in())}"
+        cause = f"{name!r:.60} is neither a file nor a known accelerator{hint(word, built_in())}"
         raise ConfigError(f"{document.where(*keys)}: {cause}")
     base = Document.read(path)
     base.validate(Accelerator, version=VERSION)

@@ -13,7 +13,6 @@ from plait.sim.jobs.schema import Language
 
 _ATTENTION, _EXPERT = 4, 8  # a layer's parameters, in units of the hidden size squared
 _HIDDEN_PER_LAYER = 128  # as in GPT-3 and Llama
-_MOST_OPS = 2_000_000
 
 
 def step(model: Language, ranks: int, accelerator: Accelerator) -> Step:
@@ -37,12 +36,9 @@ def step(model: Language, ranks: int, accelerator: Accelerator) -> Step:
         "pipeline": along(0),
     }
     layer = _Layer(model, data, accelerator)
-    micro_batches = model.micro_batches or (4 * model.pipeline if model.pipeline > 1 else 1)
-    if 20 * layer.count * micro_batches > _MOST_OPS:
-        raise ConfigError(f"layers x micro_batches must be at most {_MOST_OPS // 20:,}")
     programs = [Program(groups) for _ in range(model.pipeline)]
     for stage, layers in enumerate(np.array_split(np.arange(layer.count), model.pipeline)):
-        _Stage(programs[stage], layer, len(layers), stage, model.pipeline).run(micro_batches)
+        _Stage(programs[stage], layer, len(layers), stage, model.pipeline).run(micro_batches(model))
     return Step(groups, programs)
 
 
@@ -54,6 +50,10 @@ def dimensions(model: Language) -> tuple[int, float]:
     )
     layers = model.layers or max(1, round(usual / model.pipeline)) * model.pipeline
     return layers, model.hidden or math.sqrt(squares / layers)
+
+
+def micro_batches(model: Language) -> int:
+    return model.micro_batches or (4 * model.pipeline if model.pipeline > 1 else 1)
 
 
 def _squares(model: Language) -> float:

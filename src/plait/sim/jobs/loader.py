@@ -10,15 +10,13 @@ from plait.collectives.planner import find_algorithm
 from plait.config import KeyedError
 from plait.errors import ConfigError
 from plait.fabric.limits import require_memory
-from plait.sim.flows import check_room, host_array, make_flows
+from plait.sim.flows import host_array, make_flows
 from plait.sim.jobs import language, recommendation, schema
 from plait.sim.jobs.accelerator import OPTIMISER_BYTES, Accelerator, built_in
 from plait.sim.jobs.program import Call, Job, Program, Step
 from plait.sim.model import SECOND
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-
     from numpy.random import RandomState
     from numpy.typing import NDArray
 
@@ -33,19 +31,20 @@ _LONGEST_JOB = 86_400 * SECOND
 
 
 class JobReader:
-    def __init__(
-        self, document: Document, hosts: int, accelerator: Accelerator, earlier: Sequence[Job]
-    ) -> None:
+    """Reads a scenario's jobs in turn."""
+
+    def __init__(self, document: Document, hosts: int, accelerator: Accelerator) -> None:
         self._document, self._hosts, self._accelerator = document, hosts, accelerator
-        self._earlier = earlier
+        self._names: set[str] = set()
+        self._training: dict[int, str] = {}  # the job of each host
 
     def read(self, entry: Entry, random: RandomState, traffic_class: int, *keys: Key) -> Job:
+        training = entry if isinstance(entry, schema.Training) else None
         with self._document.at(*keys, "hosts"):
             hosts = host_array(entry.hosts, self._hosts)
-            training = entry if isinstance(entry, schema.Training) else None
-            for other in self._earlier:
-                if training and other.model and len(both := np.intersect1d(hosts, other.hosts)):
-                    raise ConfigError(f"host {both[0]} is already training {other.name!r}")
+            if training and (busy := self._training.keys() & hosts.tolist()):
+                host = min(busy)
+                raise ConfigError(f"host {host} is already training {self._training[host]!r}")
         with self._document.at(*keys):
             step = self._step(entry, len(hosts))
             _check(step, entry.steps, len(hosts))
@@ -54,6 +53,7 @@ class JobReader:
             )
         pace = np.ones((entry.steps, len(hosts)))
         if training:
+            self._training |= dict.fromkeys(hosts.tolist(), name)
             pace += random.exponential(training.jitter, pace.shape)
             for index, straggler in enumerate(training.stragglers):
                 with self._document.at(*keys, "stragglers", index, "hosts"):
@@ -83,7 +83,6 @@ class JobReader:
         if not after:
             raise KeyedError("every", f"must be below steps, {job.steps}, or no step would feel it")
         ranks = len(job.hosts)
-        check_room(ranks * len(after))
         job.checkpoints.update({step: first_trigger + n for n, step in enumerate(after)})
         size = entry.checkpoint.size or entry.parameters * (OPTIMISER_BYTES + entry.width)
         return make_flows(
@@ -98,11 +97,13 @@ class JobReader:
         )
 
     def _name(self, given: str | None, kind: str) -> str:
-        taken = {job.name for job in self._earlier}
-        if given in taken:
+        if given in self._names:
             raise KeyedError("name", f"another job is already called {given!r}")
         name = given or kind
-        return f"{name} {len(self._earlier) + 1}" if name in taken else name
+        while name in self._names:
+            name = f"{name} {len(self._names) + 1}"
+        self._names.add(name)
+        return name
 
     def _step(self, entry: Entry, ranks: int) -> Step:
         if isinstance(entry, schema.BareCollective):
@@ -131,12 +132,13 @@ def _collective(entry: schema.BareCollective, ranks: int) -> Step:
 
 
 def _check(step: Step, steps: int, ranks: int) -> None:
-    calls = {call for program in step.programs for call in program.calls}
+    calls = dict.fromkeys(call for program in step.programs for call in program.calls)
     for call in calls:
         if call.size > _LARGEST_CALL:
             raise ConfigError(
                 f"its {call.action} of {call.size:,} bytes is over the limit of 16 TiB"
             )
+    for call in (*calls, *(call for program in step.programs for call in program.left_out)):
         if call.algorithm and call.collective:
             try:
                 find_algorithm(call.collective, call.algorithm)

@@ -46,6 +46,7 @@ class Program:
 
     def __init__(self, groups: Groups) -> None:
         self.ops: list[Compute | Call | Wait] = []
+        self.left_out: dict[Call, None] = {}
         self._alone = {name for name, rows in groups.items() if rows.shape[1] == 1}
         self._pending: set[int] = set()
 
@@ -54,6 +55,7 @@ class Program:
 
     def start(self, call: Call) -> int | None:
         if call.group in self._alone:
+            self.left_out[call] = None
             return None
         self._pending.add(len(self.ops))
         self.ops.append(call)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
-from plait.sim.jobs.plans import Group, core_settings, groups_of
+from plait.sim.jobs.plans import core_settings
 from plait.sim.jobs.ranks import Party, Progress, Schedule
 
 if TYPE_CHECKING:
@@ -26,18 +26,12 @@ class JobOutcome:
     lost_a_connection: bool
 
 
-def all_groups(experiment: Experiment) -> list[Group]:
-    accelerator = experiment.accelerator
-    assert accelerator
-    return [g for job in experiment.jobs for g in groups_of(job, experiment.fabric, accelerator)]
-
-
 class JobRunner:
     def __init__(self, experiment: Experiment, world: World) -> None:
         accelerator = experiment.accelerator
         assert accelerator
         self._experiment, self._simulator = experiment, world.simulator
-        self._launch, self._groups = accelerator.launch, all_groups(experiment)
+        self._launch, self._groups = accelerator.launch, experiment.groups
         self._core = world.simulator.add_groups(
             core_settings(accelerator, world.fabric, world.sizes.expansion)
         )

@@ -6,10 +6,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from plait.collectives.plan import Collective
-from plait.config import AnyCase, KeyedError, Number, OneOrMore, Section, Share, chosen_by
-from plait.sim.schema import Count, Factor, Hosts, Job, Size, Steps
+from plait.config import AnyCase, KeyedError, Number, Section, Several, Share, Whole, chosen_by
+from plait.sim.schema import Job
+from plait.sim.values import Count, Factor, Hosts, Size, Steps
 
-Few = Annotated[int, Field(ge=1, le=4096)]
+Few = Annotated[Whole, Field(ge=1, le=4096)]
 Amount = Annotated[Number, Field(ge=1, le=1e15)]
 
 _WIDTHS = {"fp32": 4, "bf16": 2, "fp16": 2, "fp8": 1}
@@ -44,7 +45,7 @@ class Training(Job):
     model: str
     parameters: Amount
     precision: Annotated[Literal["fp32", "bf16", "fp16", "fp8"], AnyCase] = "bf16"
-    stragglers: Annotated[tuple[Straggler, ...], OneOrMore] = ()
+    stragglers: Several[Straggler] = ()
     jitter: Share = 0
     checkpoint: Checkpoint | None = None
 

@@ -7,6 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
+from plait import extras
 from plait.errors import ConfigError, MismatchError
 from plait.fabric.limits import require_between, require_count
 from plait.sim.sweeps import local
@@ -87,6 +88,7 @@ def _pool(
     if workers is not None:
         raise ConfigError("give workers or a scheduler, not both: a scheduler has its own")
     require_between("timeout", timeout, 0.1, _LONGEST_TIMEOUT)
+    extras.CLUSTER.require("a scheduler")
     from plait.sim.sweeps import cluster
 
     return cluster.serve(waiting, scheduler, timeout)

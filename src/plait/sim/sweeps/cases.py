@@ -14,7 +14,7 @@ from plait.config import Document, Key, Section
 from plait.errors import ConfigError
 from plait.sim import schema
 from plait.sim.sweeps.task import Task, release
-from plait.text import NotCarriedError, StrPath, carrying, read_text
+from plait.text import NotCarriedError, StrPath, carrying, limits, read_text
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Inputs:
             document = Document(scenario)
         else:
             scenario = str(Path(case.scenario))
-            files[scenario] = self.text(scenario)
+            files[scenario] = self.text(scenario, largest=limits.LARGEST_YAML)
             document = self.document(scenario)
         for key, value in overrides.items():
             document = document.override(key, value)
@@ -72,11 +72,12 @@ class Inputs:
         order.task["files"][name] = self.text(name, where)
         order.asked.append(name)
 
-    def text(self, name: str, where: str | None = None) -> str:
+    def text(self, name: str, where: str | None = None, largest: int | None = None) -> str:
         if name not in self._texts:
             try:
-                self._texts[name] = read_text(os.path.expanduser(name))  # noqa: PTH111
-            except ConfigError as error:
+                path = os.path.expanduser(name)  # noqa: PTH111
+                self._texts[name] = read_text(path, largest=largest)
+            except ValueError as error:  # a ConfigError, or no user can have that name
                 raise ConfigError(f"{where}: {error}" if where else str(error)) from None
         return self._texts[name]
 
@@ -102,7 +103,7 @@ def plain(value: Any) -> Any:
             return other.tolist()
         if isinstance(other, Mapping):
             return dict(other)
-        if isinstance(other, range):
+        if isinstance(other, range) and not other[limits.MOST_VALUES :]:
             return list(other)
         raise ConfigError(f"a scenario holds text, numbers, lists and mappings, not {other!r:.60}")
 

@@ -11,14 +11,11 @@ from collections.abc import Generator, Iterator
 from concurrent.futures import CancelledError
 from typing import Any, cast
 
+import distributed
+
 from plait.errors import ConfigError, MismatchError, PlaitError, SetupError, WaitTimeoutError
 from plait.sim.sweeps.cases import Order
 from plait.sim.sweeps.task import Reply, Task, perform, release
-
-try:
-    import distributed
-except ModuleNotFoundError:
-    raise ConfigError("a scheduler needs Dask: pip install 'plait[cluster]'") from None
 
 _POLL_SECONDS = 0.5
 _TASKS_PER_THREAD = 2  # each holds its files, so the scheduler is not given them all at once

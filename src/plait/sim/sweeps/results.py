@@ -128,6 +128,4 @@ def _figures(summaries: Sequence[dict[str, Any]]) -> dict[str, dict[str, float |
 
 
 def _cell(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    return folders.text_cell(value.encode(errors="replace").decode())  # file names may be any bytes
+    return folders.text_cell(value) if isinstance(value, str) else value

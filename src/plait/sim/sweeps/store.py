@@ -10,7 +10,7 @@ from plait import _core, folders
 from plait.errors import ConfigError
 from plait.sim.sweeps.cases import Inputs, Order
 from plait.sim.sweeps.task import Reply, release
-from plait.text import StrPath
+from plait.text import StrPath, check_version, limits, read_json
 
 VERSION = 1
 
@@ -25,16 +25,18 @@ class Store:
 
     def find(self, order: Order) -> Reply | None:
         saved = read_saved(self._folder / self._name(order))
+        if saved.get("checksum") != _checksum(saved):  # it is absent, damaged or edited
+            return None
+        files = saved["further_files"]
+        # From a scenario elsewhere, the same words would lead to other files.
+        if files and saved["scenario"] != _file(order):
+            return None
         try:
-            files = saved["further_files"]
-            # From a scenario elsewhere, the same words would lead to other files.
-            if files and saved["scenario"] != _file(order):
-                return None
             if any(self._inputs.digest(name) != files[name] for name in files):
                 return None
-            return {"summary": dict(saved["summary"]), "warnings": list(saved["warnings"])}
-        except (KeyError, TypeError, ValueError):  # it is absent or damaged, or a file has gone
+        except ConfigError:  # a file has gone
             return None
+        return {"summary": saved["summary"], "warnings": saved["warnings"]}
 
     def save(self, order: Order, reply: Reply) -> None:
         saved = {
@@ -46,7 +48,7 @@ class Store:
             **reply,
         }
         with folders.drafting(self._folder) as draft, draft.open(self._name(order)) as file:
-            print(json.dumps(saved, indent=2), file=file)
+            print(json.dumps(saved | {"checksum": _checksum(saved)}, indent=2), file=file)
 
     def _name(self, order: Order) -> str:
         return f"{xxhash.xxh3_128_hexdigest((self._code + order.key).encode())}.json"
@@ -55,13 +57,21 @@ class Store:
 def read_saved(path: Path) -> dict[str, Any]:
     """Empty if the file is absent or damaged. One in a newer format is refused."""
     try:
-        saved = dict(json.loads(path.read_bytes()))
-    except (OSError, TypeError, ValueError):
+        saved = read_json(path, largest=limits.LARGEST_FILE)
+    except ConfigError:
         return {}
-    version = saved.get("version", 1)
-    if version not in range(1, VERSION + 1):
-        raise ConfigError(f"{path}: this plait reads up to version {VERSION}, not {version}")
+    if not isinstance(saved, dict):
+        return {}
+    try:
+        check_version(saved.get("version"), VERSION, "sweep results")
+    except ConfigError as error:
+        raise ConfigError(f"{path}: {error}") from None
     return saved
+
+
+def _checksum(saved: dict[str, Any]) -> str:
+    rest = {key: value for key, value in saved.items() if key != "checksum"}
+    return xxhash.xxh3_64_hexdigest(json.dumps(rest).encode())
 
 
 def _file(order: Order) -> str | None:
