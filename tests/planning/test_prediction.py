@@ -114,6 +114,16 @@ def test_layers_are_thinned_no_further_than_leaves_the_tensor_calls_large(
     assert Forecast(made, made).cases[-1].scenario["traffic"]["hidden"] == round(12288 / thinning)
 
 
+def test_a_deep_pipeline_is_given_fewer_replicas_and_a_deeper_one_is_refused():
+    def simulated(**job):
+        made = plan({"gpus": 8192, "job": job})
+        return Forecast(made, made).cases[-1].scenario["fabric"]["hosts"] // (8 * job["pipeline"])
+
+    assert (simulated(pipeline=4, parameters="175B"), simulated(pipeline=16)) == (8, 2)
+    with pytest.raises(ConfigError, match=r"job: .* about \d+ minutes .* lower micro_batches"):
+        simulated(pipeline=32)
+
+
 META = {"gpus": 24576, "layout": "tor", "nics_per_node": 8, "nics_per_leaf": 16}
 SHAPES = CLUSTERS | {
     "7:1 at the core": META | {"leaves_per_pod": 64, "core_oversubscription": "7:1"},

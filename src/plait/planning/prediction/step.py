@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from math import lcm
 from typing import TYPE_CHECKING
@@ -23,11 +23,16 @@ from plait.sim.sweeps.cases import Case
 
 if TYPE_CHECKING:
     from plait.planning.plans import Plan
+    from plait.sim.model import Experiment
 
 _PACKETS, _MOST_PACKETS = 16_000_000, 64_000_000
 _LEAST_CALL = 8_000_000  # bytes; thinner ones are mostly latency
 _LAYERS = (2, 3)  # of a stage. With fewer, no layer overlaps with two neighbours' calls
-_REPLICAS, _NICS_FOR_REPLICAS, _MOST_NICS = 8, 1024, 4096
+_REPLICAS = (8, 4, 2)  # the first that is quick enough
+_NICS_FOR_REPLICAS, _MOST_NICS = 1024, 4096
+_QUICK_SECONDS, _MOST_SECONDS = 150, 300
+# What one core takes to simulate, roughly. They are fixed so that any machine picks the same part.
+_PACKET_SECONDS, _CALL_SECONDS, _PEER_SECONDS = 1.5e-6, 150e-6, 30e-6
 
 
 class Step:
@@ -39,36 +44,35 @@ class Step:
         self._gpus_per_nic = Fraction(gpus_per_node, self._nics)
         self._tensor = Fraction(1)
         """In NICs. If that is a fraction, a group is its numerator, and takes a larger batch."""
-        self._layers, self._stages, nodes = [1], 1, plan.design.stages[TODAY].nodes
-        experts = 1
+        self._layers, self._stages, experts = [1], 1, 1
         if isinstance(model, Language):
             self._tensor = model.tensor / self._gpus_per_nic
             self._stages, experts = model.pipeline, model.expert
-            if model.data:
-                wanted = model.data * model.tensor * model.pipeline
-                if wanted % gpus_per_node or wanted > nodes * gpus_per_node:
-                    raise ConfigError(
-                        f"data x tensor x pipeline is {wanted:,} GPUs, which must be whole "
-                        f"servers, and at most {nodes * gpus_per_node:,}"
-                    )
-                nodes = wanted // gpus_per_node
             count = dimensions(model)[0]
             few = [layers * model.pipeline for layers in _LAYERS]
             self._layers = few if count > sum(few) else [count]
 
-        replica = self._tensor.numerator * self._stages
-        unit = lcm(replica * experts, self._nics) // self._nics
+        replica = self._tensor.numerator * self._stages  # in NICs
+        unit, nodes = lcm(replica * experts, self._nics) // self._nics, _servers_of(job, plan)
         if unit > nodes:
             raise ConfigError(f"it needs {counted(unit, 'server')}, and has {nodes:,}")
         whole = Part(plan.design.sizing, nodes - nodes % unit)
-        nics = max(2 * replica, min(_REPLICAS * replica, _NICS_FOR_REPLICAS))
-        least = max(whole.affordable_nodes, ceil_div(nics, self._nics))
-        part = whole.shrunk(ceil_div(least, unit) * unit)
-        if part.nodes * self._nics > _MOST_NICS:
-            raise ConfigError(f"its smallest part has over {_MOST_NICS:,} NICs")
         self.gpus = whole.nodes * gpus_per_node
 
-        scenario = setting(plan, part.clos)[0]
+        for part in _parts(whole, replica, unit):
+            if (seconds := self._prepare(plan, part)) <= _QUICK_SECONDS:
+                break
+        if seconds > _MOST_SECONDS:
+            smaller = "micro_batches or pipeline" if isinstance(model, Language) else "batch"
+            raise ConfigError(
+                f"its smallest part would take about {seconds / 60:,.0f} minutes to simulate, and "
+                f"the limit is {_MOST_SECONDS // 60}: lower {smaller}, or add the job to the "
+                "plan's scenario"
+            )
+
+    def _prepare(self, plan: Plan, part: Part) -> float:
+        """Makes the cases for this part, and returns about how many seconds they will take."""
+        job, scenario = self._job, setting(plan, part.clos)[0]
         if job.scale_up_bps:
             scenario["fabric"]["scale_up_speed"] = speed(job.scale_up_bps * self._scale_up_factor)
 
@@ -76,15 +80,17 @@ class Step:
             hosts = scenario | {"accelerator": job.host(float(self._gpus_per_nic), thinning)}
             return [hosts | {"traffic": self._traffic(n, thinning)} for n in self._layers]
 
-        packets = sum(effort(load(each, {})).packets for each in scenarios(1))
+        experiments = [load(each, {}) for each in scenarios(1)]
+        packets = sum(effort(each).packets for each in experiments)
         self._thinning = self._thinning_for(packets)
         self.cases = [Case(each) for each in scenarios(self._thinning)]
         self.simulated = {
             "nodes": part.nodes,
-            "layers": self._layers if isinstance(model, Language) else None,
+            "layers": self._layers if isinstance(job.model, Language) else None,
             "thinning": self._thinning,
             "fabric": scenario["fabric"],
         }
+        return packets / self._thinning * _PACKET_SECONDS + sum(map(_call_seconds, experiments))
 
     @property
     def leaves_out_tensor_calls(self) -> bool:
@@ -147,3 +153,41 @@ class Step:
             further = (dimensions(model)[0] - self._layers[-1]) / self._stages
             time += further * (times[-1] - times[-2])
         return time * self._thinning
+
+
+def _servers_of(job: Job, plan: Plan) -> int:
+    """All of today's, unless the job gives its replicas."""
+    model, nodes, gpus = job.model, plan.design.stages[TODAY].nodes, plan.cluster.gpus_per_node
+    if not (isinstance(model, Language) and model.data):
+        return nodes
+    wanted = model.data * model.tensor * model.pipeline
+    if wanted % gpus or wanted > nodes * gpus:
+        raise ConfigError(
+            f"data x tensor x pipeline is {wanted:,} GPUs, which must be whole servers, and at "
+            f"most {nodes * gpus:,}"
+        )
+    return wanted // gpus
+
+
+def _parts(whole: Part, replica: int, unit: int) -> Iterator[Part]:
+    """Ever smaller ones. A replica has so many NICs, and a part's servers come in such units."""
+    per_node = whole.sizing.need.nics_per_node
+
+    def servers(replicas: int) -> int:
+        nics = max(2 * replica, min(replicas * replica, _NICS_FOR_REPLICAS))
+        least = max(whole.affordable_nodes, ceil_div(nics, per_node))
+        return min(ceil_div(least, unit) * unit, whole.nodes)
+
+    for nodes in dict.fromkeys(map(servers, _REPLICAS)):
+        if nodes * per_node > _MOST_NICS:
+            raise ConfigError(f"its smallest part has over {_MOST_NICS:,} NICs")
+        yield whole.shrunk(nodes)
+
+
+def _call_seconds(experiment: Experiment) -> float:
+    """Thinning makes calls smaller but no fewer, and a deep pipeline makes millions."""
+    (job,) = experiment.jobs
+    groups, programs = job.step
+    calls = (call for program in programs for call in program.calls)
+    peers = (groups[call.group].shape[1] - 1 if call.collective else 1 for call in calls)
+    return len(job.hosts) / len(programs) * sum(_CALL_SECONDS + n * _PEER_SECONDS for n in peers)
