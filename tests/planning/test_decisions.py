@@ -86,6 +86,12 @@ def test_an_impossible_request_gives_the_limit_and_the_nearest_design(keys, limi
         summary(gpus=512, **keys)
 
 
+def test_a_nic_of_a_speed_that_no_port_has_is_blamed():
+    part = {"name": "Odd", "kind": "nic", "ethernet": "56G", "source": "x", "date": "2026-01"}
+    with pytest.raises(plait.ConfigError, match=r"nic: no port runs at 56G.*nic left out"):
+        summary(gpus=64, nic="Odd", parts=[part])
+
+
 def test_a_size_that_no_memory_holds_is_refused_by_arithmetic():
     with pytest.raises(plait.ConfigError, match=r"a plan holds at most.*works has nodes"):
         summary(gpus=4_000_000, nics_per_node=8, planes=8)

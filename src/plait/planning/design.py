@@ -53,7 +53,8 @@ def decide(cluster: Cluster, catalogue: Catalogue, *, generic: bool) -> Design:
     stages = stages_of(cluster, reasons)
     nics = choose_nics(cluster, stages[-1].gpus, catalogue, reasons, generic=generic)
     uplink_bps = cluster.uplink_speed or nics.link_bps
-    for key, bps in (("nic_speed", nics.link_bps), ("uplink_speed", uplink_bps)):
+    nic_key = "nic_speed" if cluster.nic_speed else "nic"  # whichever gave the speed
+    for key, bps in ((nic_key, nics.link_bps), ("uplink_speed", uplink_bps)):
         if bps not in PORT_SPEEDS:
             raise Impossible(key, f"no port runs at {speed(bps)}")
     leaf, spine, core = choose_switches(cluster, nics.link_bps, catalogue, reasons)
