@@ -1,8 +1,8 @@
 """The one port-level graph, in arrays."""
 
-from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from string import digits
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,6 @@ from plait.text import suggest
 HOST, LEAF, SPINE, CORE, SCALE_UP = 0, 1, 2, 3, -1  # tiers
 
 _TIER_NAMES = {HOST: "host", LEAF: "leaf", SPINE: "spine", CORE: "core", SCALE_UP: "scaleup"}
-_DIGITS = "0123456789"
 _MOST_COMPARED = 5000  # names, when looking for the nearest
 
 
@@ -105,12 +104,13 @@ class Fabric:
     def _names(self) -> tuple[str, ...]:
         if self.given_names:
             return self.given_names
-        names = []
-        seen: Counter[str] = Counter()
-        for tier, plane in zip(self.tier.tolist(), self.plane.tolist(), strict=True):
-            stem = (f"p{plane}." if self.planes > 1 and plane >= 0 else "") + _TIER_NAMES[tier]
-            names.append(f"{stem}{seen[stem]}")
-            seen[stem] += 1
+        names = np.empty(self.nodes, object)
+        for tier, role in _TIER_NAMES.items():
+            in_tier = self.tier == tier
+            for plane in set(self.plane[in_tier].tolist()):
+                stem = f"p{plane}.{role}" if self.planes > 1 and plane >= 0 else role
+                nodes = np.flatnonzero(in_tier & (self.plane == plane))
+                names[nodes] = [f"{stem}{number}" for number in range(len(nodes))]
         return tuple(names)
 
     @cached_property
@@ -119,8 +119,8 @@ class Fabric:
 
 
 def _hint(name: str, names: tuple[str, ...]) -> str:
-    stem = name.rstrip(_DIGITS)
-    family = [known for known in names if known.rstrip(_DIGITS) == stem]
+    stem = name.rstrip(digits)
+    family = [known for known in names if known.rstrip(digits) == stem]
     if len(family) > 1:
         return f": they run from {family[0]!r} to {family[-1]!r}"
     number = name.removeprefix(stem)

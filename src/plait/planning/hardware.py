@@ -178,5 +178,8 @@ class Hardware:
         return dict(zip(ROLES[1:], counts[1:], strict=True))
 
     def link_counts(self, stage: int) -> dict[str, int]:
-        counts = np.bincount(self.link_tier[self.link_stage <= stage], minlength=3).tolist()
-        return dict(zip(("host", "leaf_spine", "spine_core"), counts, strict=True))
+        installed = self.link_stage <= stage
+        return {
+            name: int(np.count_nonzero(installed & (self.link_tier == tier)))
+            for tier, name in enumerate(("host", "leaf_spine", "spine_core"))
+        }
