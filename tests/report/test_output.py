@@ -11,6 +11,7 @@ import numpy as np
 import plotly.graph_objects
 import pytest
 
+from plait.extras import REPORT
 from plait.planning import plan
 from plait.planning.accept import Criteria, accept
 from plait.report import acceptance, charts, perf, render, simulation
@@ -57,7 +58,8 @@ def blocks(page, kind):
 
 @COMMANDS
 def test_a_missing_extra_is_found_before_the_run(plait, no_extra, command):
-    error = "plait: --report needs Plotly and Jinja2: pip install 'plait[report]'\n"
+    needs = "--report needs Plotly and Jinja2, of the extra plait[report]"
+    error = f"plait: {needs}: {REPORT.command()}\n"
     assert plait(*command, "--report", "page.html") == (2, "", error)
 
 
@@ -110,7 +112,7 @@ def test_a_report_changes_nothing_else(plait):
 def test_a_notebook_without_the_extra_shows_the_answer_and_tables(no_extra):
     flows = [{"name": "<i>", "from": 0, "to": 1, "size": "90KB"}]
     shown = simulate(PAIR, traffic={"flows": flows})._repr_html_()
-    assert all(part in shown for part in ("The flow took", "<td>&lt;i&gt;</td>", "plait[report]"))
+    assert all(part in shown for part in ("The flow took", "<td>&lt;i&gt;</td>", "plotly"))
     shown = plan({"gpus": 2048, "transport": "infiniband"})._repr_html_()
     assert "2,048 GPUs on 2 tiers: 64 leaves, 32 spines" in shown
     assert ("<th>quantity</th>" in shown, "<script" in shown) == (True, False)

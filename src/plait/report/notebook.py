@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from html import escape
 
+from plait import extras
 from plait.report import render
 from plait.report.page import Page, Table
 
@@ -12,7 +13,7 @@ _MOST_TABLES, _MOST_ROWS = 3, 20
 def show(page: Page) -> str:
     """The answer is plain HTML, which is kept where a notebook's scripts are not trusted."""
     answer = f"<p><b>{escape(page.answer)}</b></p>{_table(page.facts, [page.facts.values()])}"
-    rest = _frame(page) if render.installed() else "".join(_without_charts(page))
+    rest = _frame(page) if extras.REPORT.installed() else "".join(_without_charts(page))
     # MathJax would set what lies between two dollar signs as a formula.
     return f'<div class="tex2jax_ignore mathjax_ignore">{answer}{rest}</div>'
 
@@ -29,7 +30,7 @@ def _without_charts(page: Page) -> Iterator[str]:
     for table in [block for block in blocks if isinstance(block, Table)][:_MOST_TABLES]:
         cut = f" (the first {_MOST_ROWS} rows)" if len(table.rows) > _MOST_ROWS else ""
         yield f"<p>{escape(table.title)}{cut}</p>{_table(table.heading, table.rows[:_MOST_ROWS])}"
-    yield f"<p>For charts: <code>{escape(render.INSTALL)}</code></p>"
+    yield f"<p>For charts: <code>{escape(extras.REPORT.command())}</code></p>"
 
 
 def _table(heading: Iterable[str], rows: Iterable[Iterable[str]]) -> str:

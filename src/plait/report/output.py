@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from plait import folders
+from plait import extras, folders
 from plait.errors import ConfigError, PlaitError
 from plait.report import render
 from plait.report.page import Page
@@ -13,8 +13,7 @@ from plait.report.page import Page
 
 def check(name: str) -> None:
     """Refuses what `write` would fail on, before there is a result to lose. It leaves no trace."""
-    if not render.installed():
-        raise ConfigError(f"--report needs Plotly and Jinja2: {render.INSTALL}")
+    extras.REPORT.require("--report")
     try:
         path = Path(name)
         if not name or name.endswith("/") or (path.exists() and not path.is_file()):
