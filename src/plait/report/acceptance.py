@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from pathlib import PurePath
 from statistics import median
 from typing import Any, NamedTuple
@@ -137,7 +138,7 @@ def _measurements(runs: list[_Run], criteria: Criteria) -> Iterator[Block]:
     if round_trip != one_way:
         limits = {"limit, one way": one_way, "limit for a read": round_trip}
     axis = Axis("p99.9 latency", MICROSECONDS)
-    yield from _ranked("Latency, at the smallest size", tails, axis, limits, worst=-1)
+    yield from _ranked("Latency, at the smallest size", tails, axis, limits, highest_first=True)
 
     samples = defaultdict(list)
     for run, rows in having(gpus.KIND, gpus.BUSY):
@@ -168,10 +169,10 @@ def _ranked(
     axis: Axis,
     limits: dict[str, float],
     *,
-    worst: int = 1,
+    highest_first: bool = False,
 ) -> Iterator[Chart]:
-    """The lowest first, or with `worst` at -1 the highest."""
-    if shown := sorted(values, key=lambda each: worst * each[1])[:_MOST_BARS]:
+    """The worst values, which are the lowest unless `highest_first`."""
+    if shown := sorted(values, key=itemgetter(1), reverse=highest_first)[:_MOST_BARS]:
         labels, lengths = zip(*shown, strict=True)
         figure = charts.bars(
             labels, [Curve(axis.name, lengths, range(len(shown)))], axis, limits=limits

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from plait.fabric.graph import Fabric
+from plait.fabric.graph import SCALE_UP, Fabric
 from plait.report import charts
 from plait.report.charts import Floats, Strip
 from plait.report.drawing import role
@@ -44,17 +44,23 @@ def blocks(fabric: Fabric, outcome: Outcome, planes: Sequence[dict[str, Any]]) -
 def _hops(fabric: Fabric) -> Iterator[tuple[str, NDArray[np.intp]]]:
     """The ports of each hop and plane, in the order that a packet meets them."""
     source, target = fabric.tier[fabric.owner], fabric.tier[fabric.neighbour]
-    pairs = (
-        np.unique(np.stack([source, target], axis=1).view(np.int16)).view(np.int8).reshape(-1, 2)
+    joined = (
+        (a, b)
+        for a in np.unique(fabric.tier).tolist()
+        for b in np.unique(target[source == a]).tolist()
     )
-    for a, b in sorted(
-        pairs.tolist(), key=lambda p: (min(p) < 0, p[0] > p[1], p[0] * (p[1] - p[0]))
-    ):
+    for a, b in sorted(joined, key=_place_on_a_path):
         ports = np.flatnonzero((source == a) & (target == b))
         planes = fabric.port_plane[ports]
         for plane in np.unique(planes).tolist():
             where = f", plane {plane}" if fabric.planes > 1 and plane >= 0 else ""
             yield f"{role(a)} \N{RIGHTWARDS ARROW} {role(b)}{where}", ports[planes == plane]
+
+
+def _place_on_a_path(hop: tuple[int, int]) -> tuple[bool, bool, int]:
+    """Up the tiers, down again, and last the scale-up links."""
+    source, target = hop
+    return SCALE_UP in hop, source > target, source * (target - source)
 
 
 def _strip(fabric: Fabric, used: Floats, label: str, ports: NDArray[np.intp]) -> Strip:

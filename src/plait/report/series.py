@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import cycle
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,9 +34,10 @@ def blocks(experiment: Experiment, outcome: Outcome) -> Iterator[Block]:
     lengths = np.diff(steps.edges)[:, None]
 
     def curves(names: list[str], columns: NDArray[np.floating] | Counts) -> list[Curve]:
+        # The colour goes with the column, even where other columns are not drawn.
         return [
-            Curve(name, steps.edges, np.append(column[0], column), charts.PALETTE[index % 16])
-            for index, (name, column) in enumerate(zip(names, columns.T, strict=True))
+            Curve(name, steps.edges, np.append(column[0], column), colour)
+            for name, column, colour in zip(names, columns.T, cycle(charts.PALETTE), strict=False)
         ]
 
     planes = [f"plane {plane}" for plane in range(experiment.fabric.planes)]
@@ -106,13 +108,7 @@ def _faults(experiment: Experiment, ends: tuple[float, float]) -> Lanes:
             places[id(fault.ports)] = _place(experiment.fabric, fault.ports)
         lanes[f"{places[id(fault.ports)]}: {_condition(fault)}"].append(fault)
         if len(lanes) > _MOST_LANES:
-            kinds = {
-                kind: [f for f in faults if f.kind == kind] for kind in {f.kind for f in faults}
-            }
-            lanes = {
-                f"{kind.replace('_', ' ')}: {counted(len(kinds[kind]), 'fault')}": kinds[kind]
-                for kind in sorted(kinds)
-            }
+            lanes = _by_kind(faults)
             break
 
     def spans(lane: int, label: str) -> Spans:
@@ -122,6 +118,13 @@ def _faults(experiment: Experiment, ends: tuple[float, float]) -> Lanes:
         return Spans(label, np.full(len(times), lane), start, end, colour, (0.25, 0.75))
 
     return Lanes(list(lanes), [spans(*each) for each in enumerate(lanes)])
+
+
+def _by_kind(faults: list[Fault]) -> dict[str, list[Fault]]:
+    kinds = defaultdict(list)
+    for fault in faults:
+        kinds[fault.kind.replace("_", " ")].append(fault)
+    return {f"{kind}: {counted(len(kinds[kind]), 'fault')}": kinds[kind] for kind in sorted(kinds)}
 
 
 def _condition(fault: Fault) -> str:

@@ -26,9 +26,8 @@ def page(results: Results) -> Page:
     experiment, outcome, summary = results._experiment, results._outcome, results.summary()
     fabric = experiment.fabric
     faulty = np.zeros(fabric.ports, bool)
-    for ports in {
-        id(f.ports): f.ports for f in experiment.faults if f.start < outcome.end
-    }.values():
+    struck = {id(f.ports): f.ports for f in experiment.faults if f.start < outcome.end}
+    for ports in struck.values():  # once each, as a flap's faults share their ports
         faulty[ports] = True
     about = [
         PurePath(experiment.file or "Simulation").name,
