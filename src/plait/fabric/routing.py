@@ -11,12 +11,21 @@ from plait.errors import ConfigError
 from plait.fabric.graph import Fabric, Forwarding
 from plait.fabric.tables import forwarding
 
-__all__ = ["PathCosts", "count_routes", "forwarding", "longest_path", "path_costs", "route"]
+__all__ = [
+    "PathCosts",
+    "count_routes",
+    "forwarding",
+    "landing",
+    "longest_path",
+    "path_costs",
+    "reaches",
+    "route",
+]
 
 _PS_PER_BYTE_AT_1_BPS = 8e12
 _BATCH = 2**16  # pairs walked together, few enough to stay in the cache
 
-Indices = NDArray[np.int64]
+Indices = NDArray[np.integer]
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +54,8 @@ def route(
     _check_hosts(fabric, np.array([source, destination]))
     if not 0 <= plane < fabric.planes:
         raise ConfigError(f"there is no plane {plane}: they run from 0 to {fabric.planes - 1}")
-    landing = int(_landing(fabric, np.array(source), np.array(destination)))
-    legs = [(source, landing, plane), (landing, destination, fabric.planes)]
+    via = int(landing(fabric, np.array(source), np.array(destination)))
+    legs = [(source, via, plane), (via, destination, fabric.planes)]
     ports = []
     for start, end, host_port in legs:
         if start == end:
@@ -90,8 +99,8 @@ def path_costs(
         ps_per_byte=np.zeros(len(source)),
         slowest_ps_per_byte=np.zeros(len(source)),
     )
-    landing = _landing(fabric, source, destination)
-    for start, end, host_port in [(source, landing, 0), (landing, destination, fabric.planes)]:
+    via = landing(fabric, source, destination)
+    for start, end, host_port in [(source, via, 0), (via, destination, fabric.planes)]:
         moving = np.flatnonzero((start != end) & costs.reachable)
         for first in range(0, len(moving), _BATCH):
             pairs = moving[first : first + _BATCH]
@@ -115,18 +124,27 @@ def longest_path(fabric: Fabric, table: Forwarding) -> PathCosts:
     return path_costs(fabric, table, sources[farthest], destinations[farthest])
 
 
+def landing(fabric: Fabric, source: Indices, destination: Indices) -> Indices:
+    """The host at which a packet leaves the planes, to go on through its scale-up switch."""
+    if not fabric.rail_only:
+        return destination
+    return destination - destination % fabric.hosts_per_server + source % fabric.hosts_per_server
+
+
+def reaches(
+    table: Forwarding, switch: NDArray[np.int32], edge: NDArray[np.int32]
+) -> NDArray[np.bool_]:
+    """Whether each switch is that edge, or has a next hop towards it."""
+    known = (table.first_edge[switch] <= edge) & (edge < table.end_edge[switch])
+    known[known] = _group(table, switch[known], edge[known]) > 0
+    return np.asarray(known | (table.edge[switch] == edge))
+
+
 def _check_hosts(fabric: Fabric, hosts: NDArray[np.integer]) -> Indices:
     outside = hosts[(hosts < 0) | (hosts >= fabric.hosts)]
     if len(outside):
         raise ConfigError(f"there is no host {outside[0]}: they run from 0 to {fabric.hosts - 1}")
     return hosts.astype(np.int64)
-
-
-def _landing(fabric: Fabric, source: Indices, destination: Indices) -> Indices:
-    """The host at which a packet leaves the planes, to go on through its scale-up switch."""
-    if not fabric.rail_only:
-        return destination
-    return destination - destination % fabric.hosts_per_server + source % fabric.hosts_per_server
 
 
 def _walk(
@@ -150,10 +168,8 @@ def _walk(
         )
 
     # A switch on a shortest path has a next hop, so only the first one can lack it.
-    switch, edge = fabric.neighbour[port], table.edge[fabric.owner[last_port]]
-    known = (table.first_edge[switch] <= edge) & (edge < table.end_edge[switch])
-    known[known] = _group(table, switch[known], edge[known]) > 0
-    known |= table.edge[switch] == edge
+    edge = table.edge[fabric.owner[last_port]]
+    known = reaches(table, fabric.neighbour[port], edge)
     costs.reachable[pairs] = known
     pairs, port, edge = pairs[known], port[known], edge[known]
     width = np.ones(len(pairs), np.int64)
@@ -184,7 +200,7 @@ def _candidates(fabric: Fabric, table: Forwarding) -> Iterator[tuple[Indices, In
 
     def crossing(hosts: Indices) -> Indices:
         """Their neighbours on another rail, if it takes a further leg to reach those."""
-        return _landing(fabric, hosts + 1, hosts)
+        return landing(fabric, hosts + 1, hosts)
 
     yield worst, second_worst
     yield worst, crossing(second_worst)

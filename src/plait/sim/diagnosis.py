@@ -1,14 +1,14 @@
 """Says why flows did not finish."""
 
-from collections import defaultdict
 from collections.abc import Iterable
+from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 from numpy.typing import NDArray
 
 from plait import _core
 from plait.fabric.graph import Fabric, Forwarding
-from plait.fabric.routing import forwarding
+from plait.fabric.routing import forwarding, landing, reaches
 from plait.sim.hosts import nic_ports
 from plait.sim.model import MICROSECOND, Experiment
 from plait.sim.world import World
@@ -16,24 +16,16 @@ from plait.sim.world import World
 
 def find_cycle(edges: Iterable[tuple[int, int]]) -> tuple[int, ...]:
     """Some cycle of a directed graph, or nothing."""
-    after: dict[int, set[int]] = defaultdict(set)
-    before: dict[int, set[int]] = defaultdict(set)
-    for a, b in edges:
-        after[a].add(b)
-        before[b].add(a)
-    # Peel off whatever leads nowhere. From anything that is left, every walk must repeat itself.
-    ends = [node for node in before if not after[node]]
-    while ends:
-        for node in before[end := ends.pop()]:
-            after[node].remove(end)
-            if not after[node]:
-                ends.append(node)
-    walk: dict[int, int] = {}
-    at = min((node for node, onward in after.items() if onward), default=None)
-    while at is not None and at not in walk:
-        walk[at] = len(walk)
-        at = min(after[at])
-    return () if at is None else tuple(walk)[walk[at] :]
+    ordered, graph = sorted(edges), TopologicalSorter[int]()
+    for node, _ in ordered:  # the search then starts at the lowest, on any run
+        graph.add(node)
+    for node, successor in ordered:
+        graph.add(successor, node)
+    try:
+        graph.prepare()
+    except CycleError as error:
+        return tuple(error.args[1][:-1])  # it ends where it began
+    return ()
 
 
 def _connected(
@@ -44,14 +36,9 @@ def _connected(
     destinations: NDArray[np.int32],
 ) -> NDArray[np.bool_]:
     """Whether each plane, a column, still joins each pair of hosts."""
-    if fabric.rail_only:  # the fabric carries it to the source's rail in the other server
-        rails = fabric.hosts_per_server
-        destinations = destinations - destinations % rails + sources % rails
-    first, last = nic_ports(fabric)[sources], nic_ports(fabric)[destinations]
-    switch, edge = fabric.neighbour[first], routes.edge[fabric.neighbour[last]]
-    known = (routes.first_edge[switch] <= edge) & (edge < routes.end_edge[switch])
-    entry = np.where(known, routes.row[switch] + edge - routes.first_edge[switch], 0)
-    joined = (routes.edge[switch] == edge) | (known & (routes.entries[entry] != 0))
+    ports = nic_ports(fabric)
+    first, last = ports[sources], ports[landing(fabric, sources, destinations)]
+    joined = reaches(routes, fabric.neighbour[first], routes.edge[fabric.neighbour[last]])
     return np.asarray(joined & ~dead[first] & ~dead[last])
 
 
