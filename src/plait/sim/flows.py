@@ -111,14 +111,16 @@ def check_host(host: int, hosts: int) -> None:
 
 def host_array(ranges: Sequence[range] | None, hosts: int) -> NDArray[np.int32]:
     """The hosts of these ranges in the order given, or else all of them."""
-    chosen: dict[int, None] = {}
+    parts, listed = [], np.zeros(hosts, bool)
     for each in ranges or [range(hosts)]:
         check_host(each[0], hosts)
         check_host(each[-1], hosts)
-        if twice := chosen.keys() & each:
-            raise ConfigError(f"host {min(twice)} is listed twice")
-        chosen |= dict.fromkeys(each)
-    return np.fromiter(chosen, np.int32)
+        part = np.arange(each[0], each[-1] + 1, min(each.step, hosts), dtype=np.int32)
+        if len(twice := part[listed[part]]):
+            raise ConfigError(f"host {twice[0]} is listed twice")
+        listed[part] = True
+        parts.append(part)
+    return np.concatenate(parts)
 
 
 def check_flow(source: int, destination: int, size: int, hosts: int) -> None:
