@@ -12,13 +12,20 @@ if TYPE_CHECKING:
 
 __all__ = ["Network", "Results", "Sweep", "simulate", "sweep"]
 
+_HOMES = {
+    "Network": "network",
+    "Results": "results",
+    "Sweep": "sweeps.results",
+    "simulate": "api",
+    "sweep": "sweeps.api",
+}
+
 if not TYPE_CHECKING:
     # Imported on first use: a run from htsim's files needs neither YAML nor pydantic.
     def __getattr__(name: str) -> Any:
         if name not in __all__:
             raise AttributeError(f"module 'plait.sim' has no attribute {name!r}")
-        home = {"Network": "network", "Sweep": "sweeps.api", "sweep": "sweeps.api"}.get(name, "api")
-        return getattr(import_module(f"plait.sim.{home}"), name)
+        return getattr(import_module(f"plait.sim.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -46,5 +46,7 @@ def seconds_per_packet(experiment: Experiment) -> float:
     )
     looks = [(time.perf_counter(), 0)]
     runner.run(trial, lambda _, __, delivered: looks.append((time.perf_counter(), delivered)))
-    seconds, size = np.subtract(looks[-1], looks[len(looks) > 3])  # the first builds the fabric
+    # The first stretch also builds the fabric, so it is left out if there are enough others.
+    start = looks[1] if len(looks) > 3 else looks[0]
+    seconds, size = np.subtract(looks[-1], start)
     return float(seconds * pmtu / max(size, pmtu))

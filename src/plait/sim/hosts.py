@@ -23,7 +23,7 @@ from plait.sim.roce import Nic
 
 _ETHERNET = 38  # header, FCS, preamble and gap
 _IPV6, _UDP = 40, 8
-_BASE_HEADER, _CRC = 12, 4
+_BASE_HEADER, _SACK_HEADERS, _CRC = 12, 36, 4
 _HTSIM_HEADER, _HTSIM_PMTU = 64, {"mrc": 4086, "metaroce": 4096, "roce": 4000}
 _FIRST_SOURCE_PORT = 49152
 _MAX_ENTROPIES = 4096
@@ -62,14 +62,14 @@ def packet_sizes(transport: Transport, switching: Switching) -> PacketSizes:
         return PacketSizes(pmtu, _HTSIM_HEADER, _HTSIM_HEADER * mrc, _HTSIM_HEADER, framing=0)
     framing = _ETHERNET + _IPV6 * (2 if switching.routing == "srv6" else 1) + _UDP
     around = framing + _BASE_HEADER + _CRC
+    # The headers after the base one, of a write and of an ACK.
     write, ack = {
         "mrc": (24 if transport.mrc.get("timestamps") else 20, 4),
         "metaroce": (36, 20),
         "roce": (0, 4),
     }[transport.protocol]
-    return PacketSizes(
-        transport.pmtu or 4096, around + write, (around + 36) * mrc, around + ack, framing
-    )
+    sack = around + _SACK_HEADERS if mrc else 0
+    return PacketSizes(transport.pmtu or 4096, around + write, sack, around + ack, framing)
 
 
 def base_rtt(longest: PathCosts, sizes: PacketSizes) -> int:

@@ -14,12 +14,11 @@ from plait.sim.model import MICROSECOND, SECOND, Experiment, Outcome
 from plait.sim.tables import spread
 
 if TYPE_CHECKING:
-    from os import PathLike
-
     from numpy.typing import NDArray
 
     from plait.sim.jobs.results import JobResults
     from plait.sim.tables import Table
+    from plait.text import StrPath
 
 COUNTERS = {"drops": "drops", "trims": "trims", "ecn_marks": "ECN marks", "pauses": "pauses"}
 """What befalls packets at a port, and its title."""
@@ -187,7 +186,7 @@ class Results:
             "stuck_jobs": given_up,
         }
 
-    def save(self, folder: str | PathLike[str]) -> None:
+    def save(self, folder: StrPath) -> None:
         """Writes the summary and the tables, as ``plait sim --out`` does."""
         from plait.sim.output import TABLES, write
 

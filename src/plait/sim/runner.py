@@ -122,16 +122,15 @@ def _check(experiment: Experiment) -> None:
     flows, hosts = experiment.flows, experiment.fabric.hosts
     require_count("queue_pairs", experiment.transport.queue_pairs, _MAX_QUEUE_PAIRS)
     ends = np.stack([flows.source, flows.destination])
-    one_end = np.zeros((2, len(flows)), np.int64)
-    one_end[:, flows.connection] = ends
+    connections = np.zeros((2, len(flows)), np.int64)  # the ends of each one's last flow
+    connections[:, flows.connection] = ends
+    elsewhere = (connections[:, flows.connection] != ends).any(axis=0)
     problems = {
         "has a host outside the fabric": ((ends < 0) | (ends >= hosts)).any(axis=0),
         "goes from a host to itself": flows.source == flows.destination,
         "has a negative size or start": (flows.size < 0) | (flows.start < 0),
         "is in no traffic class": flows.traffic_class >= len(experiment.switching.classes),
-        "shares a connection between other hosts": (one_end[:, flows.connection] != ends).any(
-            axis=0
-        ),
+        "shares a connection between other hosts": elsewhere,
     }
     for problem, guilty in problems.items():
         if guilty.any():
