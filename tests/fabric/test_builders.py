@@ -129,13 +129,14 @@ def test_selecting_by_name():
     ports = fabric.ports_between(fabric.node("p0.leaf1"), fabric.node("spine0"))
     assert [fabric.port_name(port) for port in ports] == ["leaf1->spine0#0", "leaf1->spine0#1"]
     assert fabric.port_name(3) == "host3->leaf0"
+    assert fabric.node("P0.Leaf1") == fabric.node("LEAF1") == fabric.node("leaf1")
 
 
 @pytest.mark.parametrize(
     ("name", "hint"),
     [
         ("p1.spnie2", "did you mean 'p1.spine2'"),
-        ("Host3", "did you mean 'host3'"),
+        ("hots3", "did you mean 'host3'"),
         ("leaf2", r"did you mean 'p\d.leaf2'"),
         ("host14", "from 'host0' to 'host13'"),
     ],

@@ -93,11 +93,12 @@ class Fabric:
         return name if len(parallel) == 1 else f"{name}#{parallel.searchsorted(port)}"
 
     def node(self, name: str) -> int:
-        """The node with a name."""
+        """The node with a name. One in lower case, as all of plait's are, may be given in any."""
         # `p0.leaf2` works with one plane too, so that a sweep can vary the number of planes.
-        for spelling in (name, name.removeprefix("p0.")):
-            if spelling in self._nodes:
-                return self._nodes[spelling]
+        for written in (name, name.lower()):
+            for spelling in (written, written.removeprefix("p0.")):
+                if spelling in self._nodes:
+                    return self._nodes[spelling]
         raise ConfigError(f"the fabric has no node {name!r}{_hint(name, self._names)}")
 
     @cached_property
