@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from plait.fabric.limits import MOST_HOSTS, MOST_LINKS
 from plait.planning.catalogue import Catalogue
 from plait.planning.cluster import Cluster, Layout, Nos
 from plait.planning.explain import explain_leaves, explain_spines
@@ -16,7 +17,6 @@ from plait.planning.values import Impossible, ratio, speed
 
 _USUAL_RATIO = {"pre-training": 1, "mixed": 1, "fine-tuning": 2, "inference": 2}
 _LEAST_SPINES = 4
-_MOST_LINKS = 2**25  # a million GPUs on eight planes have three quarters of this
 _LAYOUTS = {
     "top-of-rack": "a server's NICs go to the nearest leaf",
     "rail-optimised": "NIC n of every server is on rail n, where collectives send most",
@@ -74,10 +74,7 @@ def decide(cluster: Cluster, catalogue: Catalogue, *, generic: bool) -> Design:
         core=core,
     )
     sizing = size(need, cluster)
-    if sizing.links > _MOST_LINKS:
-        raise Impossible(
-            "nodes", f"this has {sizing.links:,} links, and a plan holds at most {_MOST_LINKS:,}"
-        )
+    _check_limits(sizing)
     reasons.steps[Step.LEAVES] += explain_leaves(sizing, cluster)
     reasons.steps[Step.SPINES] += explain_spines(sizing, cluster)
     if not (cluster.spines and cluster.links_per_pair):
@@ -92,6 +89,16 @@ def decide(cluster: Cluster, catalogue: Catalogue, *, generic: bool) -> Design:
     if not generic:
         _advise(cluster, sizing, usual, reasons)
     return Design(cluster, stages, nics, sizing, reasons)
+
+
+def _check_limits(sizing: Sizing) -> None:
+    nics = sizing.need.nodes * sizing.need.nics_per_node
+    links = sizing.links + nics  # the graph also joins each NIC to its server
+    for count, things, most in ((nics, "NICs", MOST_HOSTS), (links, "links", MOST_LINKS)):
+        if count > most:
+            raise Impossible(
+                "nodes", f"this has {count:,} {things}, and a plan holds at most {most:,}"
+            )
 
 
 def _layout(
