@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -107,10 +107,9 @@ class Hardware:
         cage, port = np.divmod(slot, self.per_cage(tier, up=True))
         sizing = self.design.sizing
         if tier:
-            down = sizing.nics_per_leaf + sizing.reserved_ports
-            down = (
-                down if tier == LEAF else (sizing.leaves_per_pod or 0) * sizing.to_spines.parallel
-            )
+            of_a_leaf = sizing.nics_per_leaf + sizing.reserved_ports
+            of_a_spine = (sizing.leaves_per_pod or 0) * sizing.to_spines.parallel
+            down = of_a_leaf if tier == LEAF else of_a_spine
             cage += ceil_div(down, self.per_cage(tier, up=False))
         return cage, port
 
@@ -145,31 +144,15 @@ class Hardware:
             for upper, ports in ((False, self.lower), (True, self.upper)):
                 cage, port = self.cages_of(links, tier, upper=upper)
                 split = self.per_cage(tier + upper, up=not upper)
+                slots = cage * split + port
                 if tier + upper:
-                    slots, name = cage * split + port, self._switch_interface
+                    name = partial(_switch_interface, nos, self.cage_bps(tier + upper), split)
                 else:
-                    nic = self.lower_node[links] % self.design.nics.per_node
-                    slots, name = (
-                        nic * self.fabric.planes + cage * split + port,
-                        self._nic_interface,
-                    )
-                known = [name(s, tier + upper, split, nos) for s in range(int(slots.max()) + 1)]
+                    slots += self.lower_node[links] % self.design.nics.per_node * self.fabric.planes
+                    name = partial(_nic_interface, nos, self.fabric.planes)
+                known = [name(slot) for slot in range(int(slots.max()) + 1)]
                 names[ports[links]] = np.array(known, object)[slots]
         return names
-
-    def _nic_interface(self, slot: int, tier: int, split: int, nos: Nos | None) -> str:
-        nic, plane = divmod(slot, self.fabric.planes)
-        stem = f"ib{nic}" if nos is None else f"eth{nic + 1}"  # eth0 is management
-        return stem if self.fabric.planes == 1 else f"{stem}p{plane}"
-
-    def _switch_interface(self, slot: int, tier: int, split: int, nos: Nos | None) -> str:
-        cage, port = divmod(slot, split)
-        if nos == "sonic":  # by its first lane
-            lanes = max(split, 8 if self.cage_bps(tier) >= 400e9 else 4)
-            return f"Ethernet{cage * lanes + port * lanes // split}"
-        if nos == "cumulus":
-            return f"swp{cage + 1}" + (f"s{port}" if split > 1 else "")
-        return f"1/{cage + 1}" + (f"/{port + 1}" if split > 1 else "")
 
     # Counts.
 
@@ -183,3 +166,19 @@ class Hardware:
             name: int(np.count_nonzero(installed & (self.link_tier == tier)))
             for tier, name in enumerate(("host", "leaf_spine", "spine_core"))
         }
+
+
+def _nic_interface(nos: Nos | None, planes: int, slot: int) -> str:
+    nic, plane = divmod(slot, planes)
+    stem = f"ib{nic}" if nos is None else f"eth{nic + 1}"  # eth0 is management
+    return stem if planes == 1 else f"{stem}p{plane}"
+
+
+def _switch_interface(nos: Nos | None, cage_bps: int, split: int, slot: int) -> str:
+    cage, port = divmod(slot, split)
+    if nos == "sonic":  # by its first lane
+        lanes = max(split, 8 if cage_bps >= 400e9 else 4)
+        return f"Ethernet{cage * lanes + port * lanes // split}"
+    if nos == "cumulus":
+        return f"swp{cage + 1}" + (f"s{port}" if split > 1 else "")
+    return f"1/{cage + 1}" + (f"/{port + 1}" if split > 1 else "")

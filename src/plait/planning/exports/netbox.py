@@ -21,6 +21,10 @@ from plait.planning.plans import TODAY
 if TYPE_CHECKING:
     from plait.planning.plans import Plan
 
+_RACK = ("site", "name", "status", "width", "u_height")
+_DEVICE = (
+    "name", "role", "manufacturer", "device_type", "site", "status", "rack", "position", "face"
+)  # fmt: skip
 _LONGEST_NAME = 100
 _TALLEST_RACK = 100
 _COLOURS = ("607d8b", "4caf50", "2196f3", "9c27b0")  # by role
@@ -30,61 +34,25 @@ _CAGES = {"osfp": (400, 800), "qsfpdd": (200, 400, 800), "qsfp112": (400,), "qsf
 
 
 def write(folder: Folder, plan: Plan, ports: Ports) -> None:
-    hardware, hall, site = plan.hardware, plan.hall, _name(plan.cluster.name)
+    site, roles = _name(plan.cluster.name), ROLES[: ports.tiers + 1]
     folder.csv("netbox/1-sites.csv", ("name", "slug", "status"), [(site, slug(site), "active")])
-
-    racks = [hall.rack_name(rack) for rack in range(hall.count)]
-    in_use = set(hall.rack[hardware.stage == TODAY].tolist())
-    height = min(plan.cluster.racks.units, _TALLEST_RACK)
-    folder.csv(
-        "netbox/2-racks.csv",
-        ("site", "name", "status", "width", "u_height"),
-        ((site, name, _status(rack in in_use), 19, height) for rack, name in enumerate(racks)),
-    )
-
-    roles = ROLES[: ports.tiers + 1]
+    folder.csv("netbox/2-racks.csv", _RACK, _racks(plan, site))
     rows = zip(roles, roles, _COLOURS, strict=False)
     folder.csv("netbox/3-device-roles.csv", ("name", "slug", "color"), rows)
 
-    types = _device_types(plan)[: len(roles)]
+    types = dict.fromkeys(_device_types(plan)[: len(roles)])
     makers = dict.fromkeys(maker for maker, _, _ in types)
     folder.csv("netbox/4-manufacturers.csv", ("name", "slug"), _with_slugs(makers))
     slugs = dict(_with_slugs(dict.fromkeys(model for _, model, _ in types)))
     folder.csv(
         "netbox/5-device-types.csv",
         ("manufacturer", "model", "slug", "u_height"),
-        ((maker, model, slugs[model], units) for maker, model, units in dict.fromkeys(types)),
+        ((maker, model, slugs[model], units) for maker, model, units in types),
     )
 
-    placed = plan.cluster.racks.units == height
-    devices = zip(
-        hardware.names,
-        *(each.tolist() for each in (hardware.tier, hardware.stage, hall.rack, hall.position)),
-        strict=True,
-    )
-    folder.csv(
-        "netbox/6-devices.csv",
-        (
-            "name",
-            "role",
-            "manufacturer",
-            "device_type",
-            "site",
-            "status",
-            "rack",
-            "position",
-            "face",
-        ),
-        (
-            (
-                *(name, ROLES[tier], *types[tier][:2], site, _status(stage == TODAY), racks[rack]),
-                *((position, "front") if placed else ("", "")),
-            )
-            for name, tier, stage, rack, position in devices
-        ),
-    )
+    folder.csv("netbox/6-devices.csv", _DEVICE, _devices(plan, site))
     folder.columns("netbox/7-interfaces.csv", _interfaces(plan, ports))
-    links = pieces(np.arange(len(hardware.lower)))
+    links = pieces(np.arange(len(plan.hardware.lower)))
     folder.columns("netbox/8-cables.csv", (_cables(plan, ports, site, each) for each in links))
 
 
@@ -111,6 +79,23 @@ def _name(text: str) -> str:
 
 def _status(installed: bool) -> str:
     return "active" if installed else "planned"
+
+
+def _racks(plan: Plan, site: str) -> Iterator[tuple[Any, ...]]:
+    hall, height = plan.hall, min(plan.cluster.racks.units, _TALLEST_RACK)
+    in_use = set(hall.rack[plan.hardware.stage == TODAY].tolist())
+    for rack in range(hall.count):
+        yield site, hall.rack_name(rack), _status(rack in in_use), 19, height
+
+
+def _devices(plan: Plan, site: str) -> Iterator[tuple[Any, ...]]:
+    """They get no position in a rack that is taller than NetBox allows."""
+    hardware, hall, types = plan.hardware, plan.hall, _device_types(plan)
+    columns = (each.tolist() for each in (hardware.tier, hardware.stage, hall.rack, hall.position))
+    for name, tier, stage, rack, position in zip(hardware.names, *columns, strict=True):
+        (maker, model, _), status = types[tier], _status(stage == TODAY)
+        place = (position, "front") if plan.cluster.racks.units <= _TALLEST_RACK else ("", "")
+        yield name, ROLES[tier], maker, model, site, status, hall.rack_name(rack), *place
 
 
 def _device_types(plan: Plan) -> list[tuple[str, str, int]]:

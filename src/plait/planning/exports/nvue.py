@@ -40,14 +40,8 @@ def write(folder: Folder, routing: Routing, ports: Ports) -> None:
     for switch in ports.switches("cumulus"):
         tree = _routing(routing.router(switch))
         if settings.lossless:
-            rates, lengths = (
-                ports.hardware.fabric.rate_bps[switch.ports],
-                ports.metres[switch.ports],
-            )
-            for name, *link in zip(
-                switch.interfaces, rates.tolist(), lengths.tolist(), strict=True
-            ):
-                tree["interface"][name]["qos"] = {"pfc": {"profile": _profile(*link)}}
+            for name, bps, metres in ports.links(switch):
+                tree["interface"][name]["qos"] = {"pfc": {"profile": _profile(bps, metres)}}
         _save(folder, f"nvue/switches/{switch.name}.yaml", tree)
 
 

@@ -67,6 +67,11 @@ class Ports:
             names = self.interfaces(nos)[ports].tolist()
             yield Switch(device, hardware.names[device], ports, names)
 
+    def links(self, switch: Switch) -> Iterator[tuple[str, int, float]]:
+        """For each of its ports: the interface, and the rate and length of its link."""
+        rates, lengths = self.hardware.fabric.rate_bps[switch.ports], self.metres[switch.ports]
+        return zip(switch.interfaces, rates.tolist(), lengths.tolist(), strict=True)
+
     def roles(self, nos: Nos) -> Iterator[tuple[str, list[Port], list[tuple[int, float]]]]:
         """Each role, the ports of its fullest switch, and every rate and length that it meets."""
         hardware, fabric = self.hardware, self.hardware.fabric

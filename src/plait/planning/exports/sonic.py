@@ -127,9 +127,7 @@ def _lossy(settings: Settings, ports: list[Port]) -> Tables:
 
 
 def _headroom(settings: Settings, switch: Switch, ports: Ports) -> Tables:
-    rates, lengths = ports.hardware.fabric.rate_bps[switch.ports], ports.metres[switch.ports]
-    links = list(zip(switch.interfaces, rates.tolist(), lengths.tolist(), strict=True))
-    group = settings.data.queue
+    links, group = list(ports.links(switch)), settings.data.queue
     return {
         "CABLE_LENGTH": {"AZURE": {name: f"{math.ceil(metres)}m" for name, _, metres in links}},
         "BUFFER_PG": {
