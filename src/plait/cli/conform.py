@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from plait.cli import flags
 from plait.errors import ConfigError
 
 PURPOSE = "Check an endpoint against MRC or MetaRoCE, requirement by requirement."
@@ -27,7 +28,7 @@ def conform(
     listing: Annotated[
         bool, Option("--list", help="List the requirements, and send nothing.")
     ] = False,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     from plait.cli import conform_view
     from plait.conform import local, runner

@@ -65,7 +65,7 @@ class Device(ABC):
 
     @abstractmethod
     def post_receive(self, size: int, tag: int) -> None:
-        """Posts a receive."""
+        """Offers a buffer for a send, or with a size of 0 room for an immediate alone."""
 
     @abstractmethod
     def post(self, work: Work) -> None:

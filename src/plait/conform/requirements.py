@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-MUST, SHOULD, MAY = "MUST", "SHOULD", "MAY"
+MUST, SHOULD = "MUST", "SHOULD"
 
 Check = TypeVar("Check", bound=Callable[[Any], None])
 

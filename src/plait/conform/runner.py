@@ -117,13 +117,14 @@ class Run:
         return f"needs {need} in the device file" if given[need] is None else None
 
     def _persist(self, requirement: Requirement) -> None:
-        for attempts_left in reversed(range(_ATTEMPTS)):
+        """Tries again after what a loss or a busy host could explain."""
+        for _ in range(_ATTEMPTS - 1):
             try:
                 return self._attempt(requirement)
             except (MissError, TooSlowError):
-                if self._spent or not attempts_left:
+                if self._spent:
                     raise
-        return None
+        return self._attempt(requirement)
 
     def _attempt(self, requirement: Requirement) -> None:
         assert requirement.check

@@ -65,6 +65,7 @@ class Tester(ABC, Generic[P]):
             self.link.packets += 1
 
     def mark(self) -> None:
+        """Nothing that has come so far counts as an answer."""
         self._catch_up()
         self._answers_from = len(self.heard)
 
@@ -106,8 +107,9 @@ class Tester(ABC, Generic[P]):
 
     def forbid(self, what: str, matches: Callable[[P], object]) -> None:
         """Looks through all that this check has heard."""
-        for packet in filter(matches, self.heard):
-            raise ViolationError(what, self.show(packet))
+        for packet in self.heard:
+            if matches(packet):
+                raise ViolationError(what, self.show(packet))
 
     def expect_fields(self, packet: P, **expected: int) -> None:
         wrong = [name for name, value in expected.items() if getattr(packet, name) != value]

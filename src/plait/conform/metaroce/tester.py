@@ -187,11 +187,9 @@ class MetaRoceTester(Tester[Packet]):
 
     def post(self, work: Work) -> None:
         self.mark()
-        self._awaited[work.tag].append(set(range(1 if work.verb == "read" else self._count(work))))
+        packets = 1 if work.verb == "read" else -(-work.size // self.mtu)
+        self._awaited[work.tag].append(set(range(packets)))
         self.device.post(work)
-
-    def _count(self, work: Work) -> int:
-        return -(-work.size // self.mtu)
 
     def first(self, verb: Any = "write", size: int = 16, **options: Any) -> Packet:
         """Posts work, and returns its first packet, unacknowledged."""

@@ -47,8 +47,12 @@ def completes(ack: Packet, packet: Packet) -> bool:
     return positive and distance(packet.psn, ack.psn, PSNS) <= 0
 
 
+def _is_write(packet: Packet, psn: int) -> bool:
+    return packet.opcode in WRITES and packet.psn == psn
+
+
 def is_copy(packet: Packet, other: Packet) -> bool:
-    return packet.opcode in WRITES and packet.psn == other.psn and packet is not other
+    return _is_write(packet, other.psn) and packet is not other
 
 
 class MrcTester(Tester[Packet]):
@@ -71,10 +75,8 @@ class MrcTester(Tester[Packet]):
 
     def crc_ok(self, packet: Packet) -> bool:
         """A socket hides the IPv4 ID, so any will do."""
-        arrival, (_, port) = (
-            self.arrival(packet),
-            self.description.socket_of(self.description.tester),
-        )
+        arrival = self.arrival(packet)
+        _, port = self.description.socket_of(self.description.tester)
         routes = (
             Route(self._theirs, self._own, arrival.source_port, port, ip_id)
             for ip_id in range(1 << 16 if len(self._own) == 4 else 1)
@@ -152,7 +154,7 @@ class MrcTester(Tester[Packet]):
         """Posts a write of so many packets, and returns them unacknowledged."""
         self.post(size or packets * self.mtu)
         psns = [(self._cack + 1 + n) % PSNS for n in range(packets)]
-        flight = {psns[0]: self.expect(f"PSN {psns[0]}", lambda p: self._is_write(p, psns[0]))}
+        flight = {psns[0]: self.expect(f"PSN {psns[0]}", lambda p: _is_write(p, psns[0]))}
         answers = self.answers()
         while len(flight) < packets and (packet := next(answers, None)):
             if packet.opcode in WRITES and packet.psn in psns:
@@ -160,10 +162,6 @@ class MrcTester(Tester[Packet]):
         if len(flight) < packets:
             raise UntestedError(f"needs {packets} packets in flight, and had {len(flight)}")
         return [flight[psn] for psn in psns]
-
-    @staticmethod
-    def _is_write(packet: Packet, psn: int) -> bool:
-        return packet.opcode in WRITES and packet.psn == psn
 
     def _feedback(self, opcode: Op, trigger: Packet, **fields: int) -> Packet:
         ends = {"spdcid": self.description.device.qp, "dpdcid": self.description.tester.qp}
