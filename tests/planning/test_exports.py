@@ -221,6 +221,13 @@ def test_a_rerun_removes_our_stale_files_and_never_a_users(tmp_path):
     assert contents(out) == contents(exported("infiniband")[1]) | kept | {"frr": False}
 
 
+def test_a_folder_of_a_newer_plait_is_left_alone(tmp_path):
+    (tmp_path / ".plait-files").write_text("# Version 2. Something else\n")
+    with pytest.raises(ConfigError, match=r"\.plait-files: .* version 1, not 2, of the plan"):
+        plan(CLUSTERS["vrf"]).save(tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == [".plait-files"]
+
+
 @pytest.mark.parametrize("name", ["README.md", "frr"])
 def test_a_users_file_in_the_way_is_not_replaced(tmp_path, name):
     (tmp_path / name).write_text("mine")

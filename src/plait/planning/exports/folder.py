@@ -15,9 +15,9 @@ import xxhash
 
 from plait.errors import ConfigError
 from plait.folders import Draft, check_writable, drafting
-from plait.text import StrPath
+from plait.text import StrPath, check_version
 
-MANIFEST = ".plait-files"
+MANIFEST, _VERSION = ".plait-files", 1
 _ENTRY = re.compile(r"^([0-9a-f]{16})  ((?:\w[\w.-]*/)*\w[\w.-]*)$", re.MULTILINE | re.ASCII)
 
 
@@ -26,6 +26,11 @@ class Folder:
         self._draft = draft
         manifest = draft.folder / MANIFEST
         listed = manifest.read_text("ascii", "replace") if manifest.is_file() else ""
+        if found := re.match(r"# Version (\d+)", listed):
+            try:
+                check_version(found[1], _VERSION, "plan manifest")
+            except ConfigError as error:
+                raise ConfigError(f"{manifest}: {error}") from None
         self._earlier = {name: digest for digest, name in _ENTRY.findall(listed)}
 
     @property
@@ -75,7 +80,8 @@ class Folder:
                 draft.stale.add(name)
         entries = [f"{_digest(draft.new / name)}  {name}\n" for name in draft.names]
         with draft.open(MANIFEST) as file:
-            file.write("# Version 1. What plait plan wrote here, and so may replace or remove.\n")
+            file.write(f"# Version {_VERSION}. ")
+            file.write("What plait plan wrote here, and so may replace or remove.\n")
             file.writelines(entries)
         draft.names.reverse()  # the manifest first, so that no crash leaves a file unlisted
 
