@@ -19,7 +19,7 @@ from plait.cli.perf import parse_flag
 from plait.errors import ConfigError
 
 if TYPE_CHECKING:
-    from plait.lab.lab import Design
+    from plait.lab.design import Design
 
 app = typer.Typer(
     help="Run a scenario on real packets, in network namespaces.", no_args_is_help=True
@@ -40,7 +40,7 @@ Plane = Annotated[int | None, flags.flag("N", "A whole plane, or with a host its
 def _design(scenario: str, settings: list[str] | None, **keys: Any) -> Design:
     from plait.cli.sim import parse_settings
     from plait.lab import limits
-    from plait.lab.lab import Design
+    from plait.lab.design import Design
     from plait.sim.loader import load
     from plait.sim.runner import blaming
 

@@ -5,67 +5,19 @@ from __future__ import annotations
 import contextlib
 import json
 from collections.abc import Iterator
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from plait.fabric.graph import Forwarding
-from plait.fabric.subnets import Subnets
-from plait.lab.nodes import Nodes, management_address
-from plait.lab.paths import Paths
 from plait.lab.spaces import Lease, Spaces, making
-from plait.lab.wires import COUNTERS, ETHERNET_HEADER, UNSEEN_BYTES, Wires
-from plait.sim.hosts import uses_trimming
-from plait.sim.model import SECOND, Experiment
-from plait.sim.runner import build
-from plait.transport.srv6 import Routes
+from plait.lab.wires import COUNTERS, ETHERNET_HEADER, UNSEEN_BYTES
+from plait.sim.model import SECOND
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_LEAST_MTU = 1280
-_SPARE_BYTES = 64  # for the longest headers, yet too few for the next PMTU
-
-
-class Design:
-    """All that follows from the scenario."""
-
-    def __init__(self, experiment: Experiment) -> None:
-        self.experiment, self.fabric, self.world = experiment, experiment.fabric, build(experiment)
-        self.source_routed = self.world.source_routed
-        mtu = max(_LEAST_MTU, self.world.sizes.full + _SPARE_BYTES)
-        self.nodes = Nodes(
-            self.fabric, mtu=mtu, source_routed=self.source_routed, seed=experiment.seed
-        )
-        trimming = uses_trimming(experiment.transport, experiment.switching)
-        self.wires = Wires(self.world, mtu=mtu, trimming=trimming)
-        self.ports: list[int] = np.flatnonzero(self.fabric.port_plane >= 0).tolist()
-        self.switches: list[int] = np.flatnonzero(self.fabric.plane >= 0).tolist()
-
-    @cached_property
-    def paths(self) -> Paths:
-        return Paths(self.fabric)
-
-    def routes(self, host: int) -> Routes | None:
-        return self.paths.routes(host, range(self.fabric.hosts)) if self.source_routed else None
-
-    def planes(self, host: int) -> list[str]:
-        return [self.nodes.interface(port) for port in self.nodes.ports_of(host)]
-
-    def layout(self) -> dict[str, Any]:
-        fabric, subnets = self.fabric, Subnets(self.fabric)
-        hosts = [
-            {
-                "name": fabric.node_name(host),
-                "management": management_address(host),
-                "planes": {
-                    self.nodes.interface(p): subnets.address(p) for p in self.nodes.ports_of(host)
-                },
-            }
-            for host in range(fabric.hosts)
-        ]
-        return {"hosts": hosts, "switches": list(map(fabric.node_name, self.switches))}
+    from plait.fabric.graph import Forwarding
+    from plait.lab.design import Design
 
 
 class Lab:

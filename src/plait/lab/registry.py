@@ -18,7 +18,8 @@ from plait.errors import ConfigError
 from plait.lab.spaces import Spaces
 
 if TYPE_CHECKING:
-    from plait.lab.lab import Design, Lab
+    from plait.lab.design import Design
+    from plait.lab.lab import Lab
 
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 
@@ -88,7 +89,8 @@ class Entry:
         return self.folder / f"host{host}.json"
 
     def open(self) -> Lab:
-        from plait.lab.lab import Design, Lab
+        from plait.lab.design import Design
+        from plait.lab.lab import Lab
 
         spaces = self._spaces()
         if not spaces or not spaces.is_alive:
