@@ -31,7 +31,7 @@ def _gain_rights() -> bool:
             ("uid_map", f"0 {user} 1"),
             ("gid_map", f"0 {group} 1"),
         ):
-            Path("/proc/self", name).write_text(text)
+            Path("/proc/self", name).write_text(text, "ascii")
         return True
     return False
 
@@ -40,7 +40,7 @@ def _make_namespace(sysctls: dict[str, int]) -> int:
     _unshare(_CLONE_NEWNET)
     for name, value in sysctls.items():
         if (path := Path("/proc/sys/net", name)).exists():  # an older kernel lacks some
-            path.write_text(str(value))
+            path.write_text(str(value), "ascii")
     return os.open("/proc/self/ns/net", os.O_RDONLY)
 
 

@@ -77,8 +77,8 @@ class Entry:
                 (self.folder / "scenario.pickle").write_bytes(pickle.dumps(design.experiment))
                 for host in range(design.fabric.hosts):
                     if routes := design.routes(host):
-                        self.paths_file(host).write_text(routes.to_json())
-                (self.folder / "spaces.json").write_text(json.dumps(asdict(lab.spaces)))
+                        self.paths_file(host).write_text(routes.to_json(), "utf-8")
+                (self.folder / "spaces.json").write_text(json.dumps(asdict(lab.spaces)), "utf-8")
                 lease.kept = True
         except BaseException:
             self.take_down()
@@ -102,10 +102,10 @@ class Entry:
     def failed_ports(self) -> set[int]:
         """Those that routing has been told of."""
         path = self.folder / "failed.json"
-        return set(json.loads(path.read_text())) if path.exists() else set()
+        return set(json.loads(path.read_bytes())) if path.exists() else set()
 
     def note_failed(self, ports: set[int]) -> None:
-        (self.folder / "failed.json").write_text(json.dumps(sorted(ports)))
+        (self.folder / "failed.json").write_text(json.dumps(sorted(ports)), "utf-8")
 
     def take_down(self) -> None:
         if spaces := self._spaces():
@@ -116,6 +116,6 @@ class Entry:
 
     def _spaces(self) -> Spaces | None:
         try:
-            return Spaces(**json.loads((self.folder / "spaces.json").read_text()))
+            return Spaces(**json.loads((self.folder / "spaces.json").read_bytes()))
         except (OSError, ValueError):  # `up` was killed, and its keeper went with it
             return None

@@ -66,7 +66,8 @@ class Spaces:
                 [*self.entering(space), tool(name), *arguments],
                 input=script,
                 capture_output=True,
-                text=True,
+                encoding="utf-8",
+                errors="replace",
                 timeout=_PATIENCE,
                 check=False,
             )
