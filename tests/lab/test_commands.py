@@ -67,6 +67,13 @@ def test_two_labs_are_up_at_once_and_one_needs_no_rights(lab):
 def test_down_refuses_a_name_when_no_lab_is_up(commands):
     commands("down", "--name", "mistyped", status=2)
     assert "no lab is up" in commands.errors
+    commands("down", "--name", "one", "--all", status=2)
+    assert "not both" in commands.errors
+
+
+def test_a_program_in_the_lab_ends_quietly_at_a_closed_pipe(lab):
+    lab("up", lab.scenario())
+    assert (lab("exec", "host0", "sh", "-c", "yes | head -1"), lab.errors) == ("y\n", "")
 
 
 def test_up_weighs_the_fastest_nic(lab):

@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import re
+import signal
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -72,7 +73,8 @@ def run(
     from plait.sim.output import check_writable
     from plait.sim.runner import blaming
 
-    if name if scenario else (protocol or profile or settings or seed is not None):
+    changes = protocol or profile or settings or seed is not None
+    if (scenario and name) or (changes and not scenario):
         raise ConfigError("give a scenario and its changes, or the --name of a lab that is up")
     if out is not None:
         check_writable(out)
@@ -138,9 +140,13 @@ def execute(
     if number < lab.design.fabric.hosts:
         variables["PLAIT_SOCKET_IFNAME"] = ",".join(lab.design.planes(number))
         variables[VARIABLE] = str(entry.paths_file(number)) if lab.design.source_routed else ""
-    if not (command := command[command[0] == "--" :]):
+    if command[0] == "--":
+        del command[0]
+    if not command:
         raise ConfigError("give a command to run")
     line = [*lab.spaces.entering(number), *command]
+    for ignored in (signal.SIGPIPE, signal.SIGXFSZ):  # by Python, and the program would inherit it
+        signal.signal(ignored, signal.SIG_DFL)
     os.execve(line[0], line, os.environ | variables)
 
 
@@ -210,10 +216,12 @@ def down(
     """End a lab and the programs in it, or clear what a kill has left."""
     from plait.lab.registry import Entry, names
 
-    if everything or not (name or names()):
+    if everything and name:
+        raise ConfigError("give --name or --all, not both")
+    if everything:
         for each in names():
             Entry(each).take_down()
-    else:
+    elif name or names():  # with no lab up, there is nothing to do
         Entry.chosen(name).take_down()
 
 

@@ -6,6 +6,7 @@ import ipaddress
 import json
 import pickle
 import time
+from collections.abc import Coroutine
 from random import Random
 from typing import Any, cast
 
@@ -111,9 +112,15 @@ class Agent:
         probes.run(**pace)
         return probes.answered
 
-    def _spawn(self, work: Any) -> None:
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(self._tasks.discard)
+        task.add_done_callback(self._on_done)
+
+    def _on_done(self, task: asyncio.Task[None]) -> None:
+        """The parent would wait for ever for a flow whose task died in silence."""
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            _tell(error=repr(error))
 
     async def _send(
         self, flow: int, at: float, connection: int, region: list[int], offset: int, announce: bool

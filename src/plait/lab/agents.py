@@ -61,15 +61,21 @@ class Agents:
 
         return self.ask("open", [options(host) for host in range(fabric.hosts)])
 
-    def ask(self, order: str, arguments: Sequence[Mapping[str, Any]]) -> list[Any]:
-        """Asks all at once. Anything else that they say meanwhile is passed over."""
+    def ask(
+        self, order: str, arguments: Sequence[Mapping[str, Any]], *, takes: float = 0
+    ) -> list[Any]:
+        """Asks all at once, for work that `takes` so many seconds by design.
+
+        Anything else that they say meanwhile is passed over.
+        """
         for host, each in enumerate(arguments):
             self.tell(host, order, each)
         answers: dict[int, Any] = {}
-        deadline = time.monotonic() + _PATIENCE
+        patience = takes + _PATIENCE
+        deadline = time.monotonic() + patience
         while len(answers) < len(arguments):
             if not (heard := self.listen(deadline)):
-                raise SetupError(f"the lab's hosts did not answer within {_PATIENCE} s")
+                raise SetupError(f"the lab's hosts did not answer within {patience:,.0f} s")
             if "answer" in heard[1]:
                 answers[heard[0]] = heard[1]["answer"]
         return [answers[host] for host in sorted(answers)]

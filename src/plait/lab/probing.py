@@ -15,9 +15,11 @@ from plait.fabric.routing import count_routes, route
 from plait.lab.agents import starting
 from plait.lab.location import Observation
 from plait.lab.paths import MOST_PATHS, nodes_on
+from plait.sim.model import SECOND
 from plait.transport.probes import Probes, Target
 
 if TYPE_CHECKING:
+    from plait.fabric.graph import Fabric
     from plait.lab.lab import Lab
     from plait.sim import Network
 
@@ -51,12 +53,11 @@ def probe_lab(lab: Lab, crossings: int = CROSSINGS) -> list[Observation]:
         agents.ask("meet", [{"hosts": [each["planes"] for each in hosts]}] * fabric.hosts)
         aimed = [list(aims(host, each["planes"])) for host, each in enumerate(hosts)]
         rounds = _rounds(aimed, crossings)
-        # All that a round sends may meet on one link.
-        drain = 8 * _PROBE_BYTES * sum(map(len, aimed)) / int(fabric.rate_bps.min())
-        pace = {"rounds": rounds, "pause": _LAB_PAUSE + drain, "patience": _LAB_PATIENCE + drain}
-        answers = agents.ask(
-            "probe", [{"targets": [a.target for a in own], **pace} for own in aimed]
-        )
+        drain = _time_to_drain(aimed, fabric)
+        pause, patience = _LAB_PAUSE + drain, _LAB_PATIENCE + drain
+        pace = {"rounds": rounds, "pause": pause, "patience": patience}
+        orders = [{"targets": [aim.target for aim in own], **pace} for own in aimed]
+        answers = agents.ask("probe", orders, takes=rounds * pause + patience)
     return _observations(aimed, rounds, answers)
 
 
@@ -84,12 +85,12 @@ def probe_network(network: Network, crossings: int = CROSSINGS) -> list[Observat
     probes = [
         Probes(s.reactor, [a.target for a in own]) for s, own in zip(stations, aimed, strict=True)
     ]
-    drain = 8 * _PROBE_BYTES * sum(map(len, aimed)) / int(fabric.rate_bps.min())
+    drain = _time_to_drain(aimed, fabric)
     for _ in range(rounds):
         for each in probes:
             each.send_round()
             network.run_for(drain / len(probes))
-    network.run_for(drain + 10 * world.rtt / 1e12)
+    network.run_for(drain + 10 * world.rtt / SECOND)
     for each in probes:
         each.close()
     return _observations(aimed, rounds, [each.answered for each in probes])
@@ -116,6 +117,11 @@ def _rounds(aimed: Sequence[Sequence[_Aim]], crossings: int) -> int:
         link for own in aimed for aim in own for link in set(map(frozenset, pairwise(aim.path)))
     )
     return -(-crossings // min(links.values(), default=1))
+
+
+def _time_to_drain(aimed: Sequence[Sequence[_Aim]], fabric: Fabric) -> float:
+    """In seconds, if all that a round sends should meet on the slowest link."""
+    return 8 * _PROBE_BYTES * sum(map(len, aimed)) / int(fabric.rate_bps.min())
 
 
 def _observations(
