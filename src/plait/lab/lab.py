@@ -48,7 +48,7 @@ class Lab:
             spaces.batch(node, "ip", list(design.nodes.set_up(node, design.world.routes)))
             spaces.batch(node, "nft", design.nodes.shift(node))
 
-    # As the simulator has them, so that one timeline drives either.
+    # `plait.sim.timeline.Links`, so that one timeline drives the lab or the simulator.
 
     def set_links(
         self,

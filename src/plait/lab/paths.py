@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from ipaddress import IPv6Address
 from itertools import cycle, islice
 
+from plait._core import PATH_STRIDE
 from plait.fabric.graph import Fabric
 from plait.fabric.routing import count_routes, forwarding, route
 from plait.fabric.srv6 import AddressPlan
@@ -22,8 +23,6 @@ DSCP = {  # the planner's, and two more
 
 Route = tuple[int, ...]
 """The port by which a packet leaves each node."""
-
-_STRIDE = 40507  # a prime, so that a few of many routes differ at every tier
 
 
 def nodes_on(fabric: Fabric, ports: Sequence[int]) -> tuple[str, ...]:
@@ -67,7 +66,8 @@ class Paths:
         ends = self.fabric, self._table, source, destination, plane
         first = (source + destination) * MOST_PATHS
         selectors = range(first, first + min(count_routes(*ends), MOST_PATHS))
-        return [tuple(route(*ends, selector * _STRIDE)) for selector in selectors]
+        # With the simulator's stride, a few of many routes differ at every tier.
+        return [tuple(route(*ends, selector * PATH_STRIDE)) for selector in selectors]
 
     def _bounces(self, host: int, plane: int) -> list[Route]:
         """Back to the host, from each switch above its leaf. With only two leaves, nothing else

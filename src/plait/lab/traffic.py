@@ -6,7 +6,7 @@ import logging
 import math
 import time
 from collections import Counter
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import psutil
@@ -19,7 +19,6 @@ from plait.sim.results import Results
 from plait.sim.timeline import Timeline
 
 if TYPE_CHECKING:
-    from plait import _core
     from plait.lab.lab import Lab
 
 BUSY = 0.8
@@ -55,9 +54,7 @@ class _Traffic:
         self._design, self._agents = lab.design, agents
         experiment = self._experiment = lab.design.experiment
         flows = self._flows = experiment.flows
-        self._timeline = Timeline(
-            cast("_core.Simulator", lab), experiment.fabric, experiment.switching
-        )
+        self._timeline = Timeline(lab, experiment.fabric, experiment.switching)
         self._timeline.add(experiment.faults)
         self._triggers = Triggers(flows)
         self._announced = set(flows.signal_flow[flows.signal_on_arrival].tolist())
