@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import io
 from collections import defaultdict
 from typing import Any
 
 import numpy as np
-from ruamel.yaml import YAML
+import yaml
 
 from plait.fabric.graph import HOST
 from plait.fabric.subnets import LOWER, UPPER
@@ -52,16 +51,11 @@ def write(folder: Folder, whole: Routing, cluster: str) -> None:
         for port in ends
         if port < fabric.peer[port]
     ]
-    text, yaml = io.StringIO(), YAML()
-    yaml.width = 200
-    yaml.dump(
-        {
-            "name": f"plait-{slug(cluster)}"[:30].strip("-"),
-            "topology": {"nodes": nodes, "links": links},
-        },
-        text,
-    )
-    folder.text("containerlab/slice.clab.yml", text.getvalue())
+    lab = {
+        "name": f"plait-{slug(cluster)}"[:30].strip("-"),
+        "topology": {"nodes": nodes, "links": links},
+    }
+    folder.text("containerlab/slice.clab.yml", yaml.safe_dump(lab, sort_keys=False, width=200))
     folder.text("containerlab/daemons", _DAEMONS)
 
 
