@@ -80,9 +80,8 @@ def on_paper(fabric, loss, seed, sent=40):
     paths, dice, observations = Paths(fabric), random.Random(seed), []
     for source in range(fabric.hosts):
         for destination in range(source, fabric.hosts):
-            for path in {
-                nodes_on(fabric, ports) for ports in paths.between(source, destination, 0)
-            }:
+            routes = paths.between(source, destination, 0)
+            for path in dict.fromkeys(nodes_on(fabric, ports) for ports in routes):
                 kept = 1
                 for ends in pairwise(path):
                     kept *= 1 - loss(tuple(sorted(ends)))
