@@ -1,5 +1,6 @@
 """Labs that stay up, their faults, and what is left when they end."""
 
+import json
 import os
 import re
 import signal
@@ -74,6 +75,16 @@ def test_down_refuses_a_name_when_no_lab_is_up(commands):
 def test_a_program_in_the_lab_ends_quietly_at_a_closed_pipe(lab):
     lab("up", lab.scenario())
     assert (lab("exec", "host0", "sh", "-c", "yes | head -1"), lab.errors) == ("y\n", "")
+
+
+def test_only_a_run_needs_traffic(lab):
+    (path := lab.folder / "idle.yaml").write_text("fabric: {hosts: 2, nic_speed: 20M}\n")
+    assert len(lab("up", path, "--json")["hosts"]) == 2
+    assert len(json.loads(lab("paths", path, 0))["paths"]) == 2
+    lab("run", status=2)
+    assert "idle.yaml: it has no flows to run" in lab.errors
+    lab("run", path, status=2)
+    assert "traffic" in lab.errors
 
 
 def test_up_weighs_the_fastest_nic(lab):

@@ -38,7 +38,9 @@ Nodes = Annotated[
 Plane = Annotated[int | None, flags.flag("N", "A whole plane, or with a host its port there.")]
 
 
-def _design(scenario: str, settings: list[str] | None, **keys: Any) -> Design:
+def _design(
+    scenario: str, settings: list[str] | None, *, needs_traffic: bool, **keys: Any
+) -> Design:
     from plait.cli.sim import parse_settings
     from plait.lab import limits
     from plait.lab.design import Design
@@ -46,7 +48,7 @@ def _design(scenario: str, settings: list[str] | None, **keys: Any) -> Design:
     from plait.sim.runner import blaming
 
     given = {key: value for key, value in keys.items() if value is not None}
-    experiment = load(scenario, given | parse_settings(settings or []))
+    experiment = load(scenario, given | parse_settings(settings or []), needs_traffic=needs_traffic)
     with blaming(scenario):
         limits.check_fabric(experiment)
     return Design(experiment)
@@ -80,7 +82,8 @@ def run(
         check_writable(out)
     with contextlib.ExitStack() as stack:
         if scenario:
-            design = _design(scenario, settings, protocol=protocol, profile=profile, seed=seed)
+            keys = {"protocol": protocol, "profile": profile, "seed": seed}
+            design = _design(scenario, settings, needs_traffic=True, **keys)
         else:
             lab = (entry := Entry.chosen(name)).open()
             design = lab.design
@@ -115,7 +118,7 @@ def up(
     from plait.sim.runner import blaming
 
     entry = Entry(name or re.sub(r"\W+", "-", Path(scenario).stem).strip("-")[:64] or "lab")
-    design = _design(scenario, settings)
+    design = _design(scenario, settings, needs_traffic=False)
     with blaming(scenario):
         limits.check_rates(design.world)
     entry.bring_up(design)
@@ -237,7 +240,7 @@ def paths(
     from plait.sim.loader import load
     from plait.sim.schema import host_ranges
 
-    fabric = load(scenario, {}).fabric
+    fabric = load(scenario, {}, needs_traffic=False).fabric
     check_host(host, fabric.hosts)
     peers = host_array((to and host_ranges(to)) or None, fabric.hosts)
     print(Paths(fabric).routes(host, peers.tolist()).to_json(), end="")

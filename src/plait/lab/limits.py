@@ -70,6 +70,8 @@ def check_traffic(experiment: Experiment, world: World) -> None:
         raise ConfigError(
             "the lab runs flows, not modelled jobs: run a real one with plait lab exec"
         )
+    if not len(flows):
+        raise ConfigError("it has no flows to run: give it traffic, or use plait lab exec")
     if any(fault.kind == "drop" for fault in experiment.faults):
         raise ConfigError("the lab cannot drop one chosen packet: use a fault of kind loss")
     connections = len(np.unique(flows.connection)) * experiment.transport.queue_pairs
