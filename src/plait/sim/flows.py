@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from plait.errors import ConfigError
-from plait.fabric.limits import LARGEST_INDEX, require_memory
 from plait.sim.model import MULTISHOT, SECOND, Flows
 
 if TYPE_CHECKING:
@@ -18,8 +17,6 @@ if TYPE_CHECKING:
 # Sums of a few such sizes or times still fit 64 bits.
 LARGEST_SIZE = 2**56
 LATEST_TIME = 10**6 * SECOND
-
-_BYTES_PER_FLOW = 200  # while a list is made and its results tabled; the run checks its own needs
 
 Signal = tuple[int, int, bool]
 """The flow that sends it, the trigger that gets it, and whether it is sent on arrival."""
@@ -95,13 +92,6 @@ def join(parts: Sequence[Flows]) -> Flows:
 
 def flow_name(flows: Flows, flow: int) -> str:
     return flows.names[flow] if flows.names else str(flow)
-
-
-def check_room(flows: int) -> None:
-    what = f"traffic of {flows:,} flows"
-    require_memory(what, flows * _BYTES_PER_FLOW)
-    if flows > LARGEST_INDEX:
-        raise ConfigError(f"{what} is over the limit of {LARGEST_INDEX:,}")
 
 
 def check_host(host: int, hosts: int) -> None:
