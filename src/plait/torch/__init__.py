@@ -1,13 +1,12 @@
 """A ``torch.distributed`` backend. Import this, then call ``init_process_group("plait")``."""
 
-try:
-    import torch.distributed as dist
-except ModuleNotFoundError as error:
-    if error.name != "torch":
-        raise
-    raise ModuleNotFoundError("plait.torch needs PyTorch: pip install 'plait[torch]'") from None
+from plait import extras
 
-from plait.torch.group import NAME, create_group
+extras.TORCH.require("plait.torch")
+
+import torch.distributed as dist  # noqa: E402
+
+from plait.torch.group import NAME, create_group  # noqa: E402
 
 __all__ = ["register"]
 
