@@ -7,6 +7,7 @@ import threading
 import tomllib
 from datetime import timedelta
 from importlib.metadata import EntryPoint
+from unittest import mock
 
 import psutil
 import pytest
@@ -16,6 +17,7 @@ from torch.utils.data import DataLoader
 
 import plait
 from plait.torch.process import PROCESS
+from tests.lifecycle.scene import start
 from tests.torch.jobs import ROOT, finish, losses, torchrun
 from tests.torch.ranks import Ranks, on_every_rank, same
 
@@ -43,16 +45,58 @@ for ending in ("destroy", "return", "unwaited", "raise"):
 """
 
 
-def test_exit_is_clean_however_the_program_ends(tmp_path):
+def run_python(code, folder):
     ran = subprocess.run(
-        [sys.executable, "-c", ENDINGS, tmp_path],
+        [sys.executable, "-c", code, folder],
         capture_output=True,
         text=True,
         timeout=100,
         env=os.environ | {"OMP_NUM_THREADS": "1"},
     )
-    assert ran.stderr == ""
-    assert ran.stdout == "destroy [0, 0]\nreturn [0, 0]\nunwaited [0, 0]\nraise [0, 1]\n"
+    assert (ran.returncode, ran.stderr) == (0, "")
+    return ran.stdout
+
+
+def test_exit_is_clean_however_the_program_ends(tmp_path):
+    assert (
+        run_python(ENDINGS, tmp_path)
+        == "destroy [0, 0]\nreturn [0, 0]\nunwaited [0, 0]\nraise [0, 1]\n"
+    )
+
+
+WAITING_DAEMON = """
+import os, sys, threading, torch, torch.distributed as dist, plait.torch.process
+
+plait.torch.process.GRACE = 0.1
+rank = int(os.fork() == 0)
+dist.init_process_group("plait", f"file://{sys.argv[1]}/store", None, 2, rank)
+threading.Thread(target=dist.recv, args=(torch.ones(1), 1 - rank), daemon=True).start()
+dist.barrier()
+sys.exit(0 if rank else os.wait()[1])
+"""
+
+
+def test_exit_is_quiet_while_a_daemon_thread_waits(tmp_path):
+    assert run_python(WAITING_DAEMON, tmp_path) == ""
+
+
+def end_the_group_under_a_waiter(rank, ending):
+    group = dist.new_group()
+    if rank == 0:
+        work = dist.all_reduce(torch.ones(1000, 1000).t(), group=group, async_op=True)
+        waits = [start(work.wait), start(work.get_future().wait)]
+        waits.append(start(dist.irecv(torch.ones(1), 1, group).wait))
+        with mock.patch("plait.torch.group.GRACE", 0):
+            getattr(group, ending)()
+        assert all(isinstance(wait.result(30), RuntimeError) for wait in waits)
+    dist.all_reduce(tensor := torch.ones(1))
+    dist.destroy_process_group(group)
+    return tensor.item()
+
+
+@pytest.mark.parametrize("ending", ["shutdown", "abort"])
+def test_ending_a_group_wakes_other_threads_and_spares_other_groups(world, ending):
+    assert world.run(end_the_group_under_a_waiter, ending) == [3] * 3
 
 
 def test_the_example_trains_to_gloos_losses():

@@ -20,6 +20,7 @@ from plait.torch.interfaces import choose_address, locate, match_interfaces
 from plait.torch.roll_call import call_roll, host_of
 from plait.torch.work import Line
 from plait.transport.endpoint import Endpoint, check_timeout
+from plait.transport.lifetime import hush_daemons
 
 GRACE = 10.0  # seconds for unfinished work, when a group is shut down
 
@@ -92,6 +93,7 @@ class Process:
         self._completer.stop()
 
     def _leave_all(self) -> None:
+        hush_daemons()
         crashed = hasattr(sys, "last_value")
         for line in self._lines[::-1]:
             self.leave(line, 0 if crashed else GRACE)

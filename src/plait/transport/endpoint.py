@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,20 +18,19 @@ from plait.transport.channels import Store, StoreChannel, TcpChannel, require_to
 from plait.transport.connection import IMMEDIATE_CREDITS, Connection, close_all
 from plait.transport.faults import Faults, fault_settings
 from plait.transport.handshake import establish
+from plait.transport.lifetime import open_endpoints
 from plait.transport.listener import Listener
 from plait.transport.reactor import seconds
 from plait.transport.recording import check_snaplen
 from plait.transport.regions import ACCESS, Region
 from plait.transport.sockets import open_planes
 from plait.transport.srv6 import Paths, read_routes
-from plait.transport.station import Station, give_up_after
+from plait.transport.station import Station
 from plait.transport.stats import EndpointStats, metaroce_stats
 from plait.transport.udp import Udp
 
 MAX_ENTROPIES = 256
 _DAY = 86_400
-
-_open_endpoints: set[Endpoint] = set()
 
 
 def check_timeout(timeout: float) -> None:
@@ -107,14 +105,14 @@ class Endpoint:
             local,
             opened,
             profile=profile,
-            give_up_after=give_up_after(timeout),
+            timeout=timeout,
             burst=burst,
             dscp=dscp,
             routes=routes,
         )
         medium.driver.set_faults(injected)
         self._attach(Station(medium, protocol=protocol, profile=profile, timeout=timeout))
-        _open_endpoints.add(self)
+        open_endpoints.add(self)
         if pcap is not None:  # last, so that no other mistake costs the file's old contents
             with contextlib.ExitStack() as on_error:
                 on_error.push(self)
@@ -155,13 +153,14 @@ class Endpoint:
 
     def listen(self, address: int | str | HostPort = 0) -> Listener:
         """Listens for set-up on a TCP port: of the given host, or else of every plane."""
-        self._station.check_open()
         host, port = addresses.split_host_port(address)
         own = list(dict.fromkeys(plane.address for plane in self._station.attachments))
         where = addresses.resolve_host(host)[:1] if host else own
         self._require_token(where)
-        listener = Listener(self._station, where, port, self._token, self._listeners.remove)
-        self._listeners.append(listener)
+        with self._station.reactor.lock:  # or a `close` on another thread could overlook it
+            self._station.check_open()
+            listener = Listener(self._station, where, port, self._token, self._listeners.remove)
+            self._listeners.append(listener)
         return listener
 
     def connect(self, address: int | str | HostPort, timeout: float | None = None) -> Connection:
@@ -251,17 +250,19 @@ class Endpoint:
         )
 
     def close(self, timeout: float | None = 10) -> None:
-        """Closes every listener, connection and region. Requests get `timeout` to finish."""
+        """Closes every listener, connection and region. Requests get `timeout` to finish.
+
+        If several threads call it, the first to run out of time ends the wait for all.
+        """
         station, limit = self._station, seconds(timeout)
         with station.reactor.lock:
-            if station.closing:
+            if station.reactor.closed:
                 return
             station.closing = True
             connections = list(station.reactor.connections.values())
         with contextlib.ExitStack() as last:  # these run even if Ctrl-C ends the wait
-            last.callback(_open_endpoints.discard, self)
-            last.callback(station.regions.clear)
-            last.callback(station.medium.stop)
+            last.callback(open_endpoints.discard, self)
+            last.callback(station.stop)
             for listener in list(self._listeners):
                 last.callback(listener.close)
             for close in list(station.before_closing):
@@ -297,18 +298,3 @@ def _complete_dscp(given: Mapping[str, int]) -> dict[str, int]:
     plain = given.get("no_trim", 0)
     trimmable = given.get("trimmable", plain)
     return dict.fromkeys(names, plain) | {"trimmable_retransmission": trimmable} | dict(given)
-
-
-@atexit.register
-def _close_at_exit() -> None:
-    for endpoint in list(_open_endpoints):
-        endpoint.close(0)
-
-
-def _disown_after_fork() -> None:
-    for endpoint in _open_endpoints:
-        endpoint._station.disown()
-    _open_endpoints.clear()
-
-
-os.register_at_fork(after_in_child=_disown_after_fork)

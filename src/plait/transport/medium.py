@@ -91,5 +91,8 @@ class Medium(ABC):
     def follow_links(self) -> None:  # noqa: B027
         """Tells the driver which ports are up, if it cannot see that for itself."""
 
+    def disown(self) -> None:  # noqa: B027
+        """In a forked child: lets go of what the parent may want back."""
+
     def check_hope(self, since: float) -> None:  # noqa: B027
         """Raises if it can tell that a wait without a timeout, begun at `since`, will not end."""

@@ -57,10 +57,10 @@ class Reactor:
         now = start = self.now()
         deadline = now + timeout
         while True:
-            handled = self._handled  # read first, so that no event can slip past `ready`
+            handled, closed = self._handled, self.closed  # first, so no event slips past `ready`
             if ready():
                 return True
-            if self.closed:
+            if closed:
                 raise ClosedError("the endpoint is closed")
             if timeout == math.inf:
                 self.medium.check_hope(start)
@@ -88,7 +88,7 @@ class Reactor:
                 return True
 
     def pause(self, duration: float) -> None:
-        self.wait_until(lambda: False, duration)
+        self.wait_until(lambda: self.closed, duration)
 
     def dispatch(self) -> None:
         events = self._events

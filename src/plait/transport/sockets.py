@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import os
 import resource
 import secrets
 import socket
@@ -16,7 +17,8 @@ from plait.transport.addresses import IPAddress, LocalPlane, family_of
 from plait.transport.srv6 import open_tunnel
 
 # Linux's numbers for options that Python's socket module does not name.
-_UDP_NO_CHECK6_RX, _UDP_SEGMENT, _UDP_GRO = 102, 103, 104
+_UDP_NO_CHECK6_RX, UDP_SEGMENT, _UDP_GRO = 102, 103, 104
+_UDP_SEGMENT = UDP_SEGMENT
 _IP_MTU_DISCOVER, _IP_MTU, _IPV6_MTU_DISCOVER, _IPV6_MTU, _NEVER_FRAGMENT = 10, 14, 23, 24, 2
 _IPV6_AUTOFLOWLABEL = 70
 _SO_RXQ_OVFL = 40
@@ -64,6 +66,14 @@ class OpenPlanes:
     link_monitor: int
     """A descriptor that becomes readable when any interface changes, or -1."""
 
+    def close(self) -> None:
+        """For where no driver will."""
+        descriptors = {self.link_monitor}
+        for plane in self.sockets:
+            descriptors.update(plane.senders, (plane.receiver, plane.tunnel))
+        for descriptor in descriptors - {-1}:
+            os.close(descriptor)
+
 
 def open_planes(
     planes: list[LocalPlane],
@@ -109,7 +119,7 @@ def _hand_over(
     plane.local = local.to_core()
     # The kernel reports twice the size, because it counts its own overhead too.
     plane.receive_buffer = receiver.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) // 2
-    plane.segmentation = offload and _try_option(senders[0], socket.SOL_UDP, _UDP_SEGMENT, 0)
+    plane.segmentation = offload and _try_option(senders[0], socket.SOL_UDP, UDP_SEGMENT, 0)
     plane.receiver = receiver.detach()
     plane.senders = [sender.detach() for sender in senders]
     return plane

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from plait import _core
@@ -29,6 +29,18 @@ _PULSES_PER_TIMEOUT = 20
 def give_up_after(timeout: float) -> float:
     """How long the engine of an endpoint with this timeout bears a silent peer."""
     return timeout - 2 * timeout / _PULSES_PER_TIMEOUT
+
+
+def settings_for(
+    profile: AnyProfile, attachments: Sequence[Attachment], timeout: float
+) -> _core.MrcSettings | _core.MetaRoceSettings:
+    return engine_settings(
+        profile,
+        planes=len(attachments),
+        entropies=attachments[0].source_ports,
+        first_source_port=attachments[0].first_source_port,
+        give_up_after=round(give_up_after(timeout) * SECOND),
+    )
 
 
 def _widen(planes: tuple[Attachment, ...]) -> tuple[Attachment, ...]:
@@ -63,15 +75,14 @@ class Station:
                 f'protocol "{self.protocol}" has no {feature}: protocol="metaroce" offers it'
             )
 
-    def engine_settings(self, profile: AnyProfile) -> _core.MrcSettings | _core.MetaRoceSettings:
-        """What this endpoint's engine would have with another profile."""
-        return engine_settings(
-            profile,
-            planes=len(self.attachments),
-            entropies=self.attachments[0].source_ports,
-            first_source_port=self.attachments[0].first_source_port,
-            give_up_after=round(give_up_after(self.timeout) * SECOND),
-        )
+    def stop(self) -> None:
+        """The last step of closing, at which several threads may arrive."""
+        try:
+            if not self.reactor.closed:
+                self.medium.stop()
+        finally:
+            with self.reactor.lock:
+                self.regions.clear()
 
     def disown(self) -> None:
         """For a forked child, which has none of the threads and must not speak for its parent.
@@ -81,6 +92,7 @@ class Station:
         reactor = self.reactor
         self.closing = reactor.closed = reactor.forked = True
         reactor.lock = threading.RLock()
+        self.medium.disown()
         self.regions.forget()
         for connection in reactor.connections.values():
             connection._disown()

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import fields, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from plait import _core
 from plait.errors import ConfigError
 from plait.profiles.metaroce import MetaRoceProfile, check_drained
 from plait.transport.dialects import METAROCE
-
-if TYPE_CHECKING:
-    from plait.transport.station import Station
+from plait.transport.station import Station, settings_for
 
 _AGREED = {limit.profile_field for limit in METAROCE.limits.values()}
 _TUNABLE = {field.name for field in fields(MetaRoceProfile)} - _AGREED - {"name"}
@@ -46,7 +44,7 @@ class Tuning:
         self._apply()
 
     def _apply(self) -> None:
-        settings = self._station.engine_settings(self.profile)
+        settings = settings_for(self.profile, self._station.attachments, self._station.timeout)
         assert isinstance(settings, _core.MetaRoceSettings)
         settings.signal_interval = self._signal_interval
         _core.metaroce_configure(self._station.driver, self._qp, settings)

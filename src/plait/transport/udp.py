@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import secrets
 import threading
@@ -11,7 +12,7 @@ from ipaddress import IPv6Address
 from pathlib import Path
 
 from plait import _core
-from plait.profiles import AnyProfile, engine_settings
+from plait.profiles import AnyProfile
 from plait.text import StrPath
 from plait.transport.addresses import LocalPlane, links_up
 from plait.transport.dialects import dialect_of
@@ -21,6 +22,7 @@ from plait.transport.reactor import Reactor
 from plait.transport.recording import LiveRecording
 from plait.transport.sockets import Attachment, OpenPlanes
 from plait.transport.srv6 import Routes
+from plait.transport.station import settings_for
 from plait.transport.stats import PortStats
 from plait.transport.survey import Finding, survey
 
@@ -46,7 +48,7 @@ class Udp(Medium):
         opened: OpenPlanes,
         *,
         profile: AnyProfile,
-        give_up_after: float,
+        timeout: float,
         burst: int,
         dscp: Mapping[str, int],
         routes: Routes | None,
@@ -55,18 +57,17 @@ class Udp(Medium):
         self.receive_buffer = min(plane.receive_buffer for plane in opened.sockets)
         self._dialect, self._routes = dialect_of(profile), routes.paths if routes else {}
         self.random = secrets.SystemRandom()
-        settings = engine_settings(
-            profile,
-            planes=len(planes),
-            entropies=self.attachments[0].source_ports,
-            first_source_port=self.attachments[0].first_source_port,
-            give_up_after=round(give_up_after * 1e9),
-        )
+        try:
+            settings = settings_for(profile, self.attachments, timeout)
+        except BaseException:
+            opened.close()
+            raise
         code_points = [dscp[name] for name in _core.TrafficClass.__members__]
         self.driver = _core.UdpDriver(
             settings, secrets.randbits(64), opened.sockets, opened.link_monitor, code_points, burst
         )
         self.now, self.clock, self.wait = time.monotonic, _name_clock(), self.driver.wait
+        self._opened: OpenPlanes | None = opened
         self._recording: LiveRecording | None = None
 
     def record(self, path: StrPath, snaplen: int | None) -> None:
@@ -85,12 +86,17 @@ class Udp(Medium):
             self._reactor.dispatch()
 
     def stop(self) -> None:
+        self._opened = None  # first, since their numbers will soon be other files'
         self.driver.close()
         self._reactor.finish()
         if threading.current_thread() is not self._thread:
             self._thread.join()
         if self._recording:
             self._recording.close()
+
+    def disown(self) -> None:
+        if self._opened:  # the child's copies would keep the ports bound
+            self._opened.close()
 
     def offload(self, job: Callable[[], None]) -> None:
         # Not in a pool, whose threads would keep the process from ending if the job never did.
@@ -124,5 +130,6 @@ class Udp(Medium):
         )
 
     def follow_links(self) -> None:
-        for port, up in enumerate(links_up(self._planes)):
-            self.driver.set_port(port, up)
+        with contextlib.suppress(OSError):  # out of descriptors; silence finds a dead link too
+            for port, up in enumerate(links_up(self._planes)):
+                self.driver.set_port(port, up)
