@@ -30,6 +30,7 @@ def test_every_column_is_a_number(rows):
         (utilisation([97], [97], [97], [97]), "inconclusive: .* snapshot"),
         (utilisation(BUSY).replace("97 %", "[N/A]"), "inconclusive: .* not reported"),
         (utilisation([97])[:-17], "inconclusive: the log has no sample"),
+        (utilisation([]), "inconclusive: the log has no sample"),
         ("utilization.gpu [%]\n" + "97 %\n97 %\n97 %\n0 %\n" * 9, "inconclusive: .* may be idle"),
         (
             "$ nvidia-smi --query-gpu=index,utilization.gpu --format=csv,noheader,nounits -l 1\n"

@@ -82,7 +82,7 @@ def test_servers_left_out_of_a_test_are_named(report):
         ("", "is empty"),
         ("Dear all,\nit works: 400\n", "is not the output of nccl-tests, perftest"),
         (b"\x7fELF\0\0\1\0\0", "is a binary file"),
-        (SAMPLES["lldp"][:-40], "the JSON at line 1 is cut short"),
+        (SAMPLES["lldp"][:-40], "the JSON at line 1 is cut short or garbled at line [1-9][0-9]"),
         ('{"start": 1, "end": 2}', "looks like iperf3"),
     ],
 )

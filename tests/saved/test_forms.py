@@ -57,7 +57,7 @@ def test_every_form_gives_the_clean_files_result(result, kind):
     for form, change in FORMS.items():
         if (kind, form) != ("SONiC", "a tab for each space"):  # which leaves no columns
             assert result(kind, change(text)) == clean, form
-    assert result(kind, text, "Jos\xe9's [runs] #1 \u65e5\u672c/saved") == clean
+    assert result(kind, text, "leaf0 Jos\xe9's [runs] #1 \u65e5\u672c/saved") == clean
 
 
 @pytest.mark.parametrize("kind", [kind for kind in SAMPLES if kind not in JSON_LOGS])
@@ -98,6 +98,12 @@ def test_a_comma_that_can_mean_only_one_thing_is_read(result, kind):
     text = text.replace("8589934592  ", "8,589,934,592  ")
     assert text != SAMPLES[kind]
     assert result(kind, text) == result(kind, SAMPLES[kind])
+
+
+@pytest.mark.parametrize("kind", [kind for kind in JSON_LOGS if kind != "rdma -j"])
+def test_json_may_have_been_sorted_and_put_on_one_line(result, kind):
+    found = result(kind, json.dumps(json.loads(SAMPLES[kind]), sort_keys=True))
+    assert found["checks"] == result(kind, SAMPLES[kind])["checks"]
 
 
 @pytest.mark.parametrize(("via", "verdict"), [("LLDP", "pass"), ("CDP", "inconclusive")])

@@ -5,6 +5,7 @@ Nothing is timed: what is here would take hours, or gigabytes, if that were not 
 
 import contextlib
 import gzip
+import re
 import struct
 import tracemalloc
 
@@ -87,6 +88,17 @@ def test_reading_stops_at_a_limit(tmp_path, kind, text, message):
 def test_a_line_that_nearly_matches_does_not_hold_up_a_log(tmp_path, line):
     (tmp_path / "f").write_text(f"{line}\n{samples.SAMPLES['nvidia-smi CSV']}")
     assert "nvidia-smi" in samples.read("nvidia-smi CSV", tmp_path / "f")["kind"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "key"),
+    [("nccl-tests JSON", "size"), ("nccl-tests JSON", "ngpus"), ("iperf3-tcp.json", "num_streams")],
+)
+def test_a_count_too_large_for_a_float_is_refused(tmp_path, kind, key):
+    text = re.sub(rf'"{key}":\s*\d+', f'"{key}": "{10**400}"', samples.SAMPLES[kind])
+    (tmp_path / "f").write_text(text)
+    with pytest.raises(ConfigError, match="is not as it writes it"):
+        samples.read(kind, tmp_path / "f")
 
 
 def test_a_chain_of_switches_has_its_tiers_and_each_link_its_own_loss(tmp_path):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
@@ -156,9 +157,9 @@ def _mismatch(near: _End, far: _End, row: Data, wiring: _Wiring) -> Check:
 
 
 def _phrases(path: str) -> list[str]:
-    """What in a path may be a device's name, which may itself have hyphens."""
-    phrases = []
-    for part in re.split(r"[^A-Za-z0-9-]+", path):
+    """What may be a device's name: a folder's whole name, or words of the file's with hyphens."""
+    *phrases, file = PurePath(path).parts
+    for part in re.split(r"[^A-Za-z0-9-]+", file):
         words = part.split("-")
         spans = [(a, b) for b in range(1, len(words) + 1) for a in reversed(range(b))]
         phrases += ["-".join(words[a:b]) for a, b in spans]

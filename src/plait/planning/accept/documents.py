@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from plait.planning.accept.runs import Data, LineError, number
@@ -23,7 +23,7 @@ class Document(NamedTuple):
     """Why it may not say all that it should."""
 
 
-def find_documents(text: str, starts: Iterable[tuple[int, int]]) -> Iterator[Document]:
+def find_documents(text: str, starts: list[tuple[int, int]]) -> Iterator[Document]:
     """Those that begin a line. `starts` has each line's number, and its place in the text."""
     repeated: list[str] = []
 
@@ -49,7 +49,9 @@ def find_documents(text: str, starts: Iterable[tuple[int, int]]) -> Iterator[Doc
             too_deep = _is_too_deep(value)
         except json.JSONDecodeError as error:
             done, broken = error.pos, broken + 1
-            yield Document(line, None, "is cut short or garbled")
+            yield Document(
+                line, None, f"is cut short or garbled at line {starts[error.lineno - 1][0]}"
+            )
             continue
         except RecursionError:
             too_deep = True

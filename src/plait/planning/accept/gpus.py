@@ -77,6 +77,8 @@ def _csv(stream: Stream) -> Iterator[tuple[Line, Data | None]]:
         elif _TITLE.search(line.text):
             separator = _separator(line)
             titles = split(line)
+            if line is stream.lines[-1] and len(titles) > 1:  # a log that has no sample yet
+                yield line, None
         elif titles and _SAMPLE.search(line.text):
             cells = split(line)
             if len(cells) > 1 or (len(titles) == 1 and line.text[0] in "0123456789["):

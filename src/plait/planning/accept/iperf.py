@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 
 from plait.planning.accept.paste import Line, Paste, Stream, pattern
-from plait.planning.accept.runs import INTEGER, Data, Run, failed, number
+from plait.planning.accept.runs import INTEGER, Data, Run, failed, integer, number
 
 KIND = "iperf3"
 
@@ -117,7 +117,7 @@ def _from_json(line: int, host: str | None, document: Data) -> Run:
     test = start.get("test_start", {})
     run.facts = {"protocol": test.get("protocol", "TCP").upper()}
     run.facts |= {key: number(test[key]) for key in _SETTINGS if key in test}
-    target_bps = (number(test.get("target_bitrate")) or 0) * int(test.get("num_streams", 1))
+    target_bps = (number(test.get("target_bitrate")) or 0) * integer(test.get("num_streams", 1))
     run.facts["target_gbps"] = target_bps / 1e9
     if "connecting_to" in start:
         run.facts["peer"] = str(start["connecting_to"]["host"])

@@ -139,7 +139,8 @@ def _json_row(interface: str, found: Data) -> Data:
     name, chassis = _named(_first(found.get("chassis")))
     port = _first(found.get("port"))
     port_id = _first(port.get("id"))
-    cells = (chassis.get("id"), port_id.get("type"), port_id, port.get("descr"))
+    id_type = port_id.get("type")
+    cells = (chassis.get("id"), id_type and id_type.lower(), port_id, port.get("descr"))
     return dict(zip(_KEYS, (interface, name, *map(_text, cells)), strict=True))
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from plait.planning.accept.paste import RANK_TAG, Line, Paste, Stream, pattern
-from plait.planning.accept.runs import INTEGER, Data, Run, failed, key_for, number
+from plait.planning.accept.runs import INTEGER, Data, Run, failed, integer, key_for, number
 
 KIND = "nccl-tests"
 PLACES = ("out_of_place", "in_place")
@@ -196,10 +196,11 @@ def _usual_titles(cells: list[str]) -> list[str]:
 def _from_json(line: int, document: Data) -> Run:
     run, config = _new_run(line), document["config"]
     devices = config.get("devices") or document.get("devices") or []  # one for each process
+    threads, gpus = (integer(config.get(key, 1)) for key in ("nthreads", "ngpus"))
     average = document.get("average_bus_bandwidth") or document.get("average_bus_bandwidith") or {}
     run.facts |= {
         "collective": _collective(" ".join(document.get("args", [])[:1])),
-        "ranks": len(devices) * int(config.get("nthreads", 1)) * int(config.get("ngpus", 1)),
+        "ranks": len(devices) * threads * gpus,
         "hosts": list(dict.fromkeys(str(device["hostname"]) for device in devices)),
         "groups": len({device.get("group") for device in devices}) or 1,
         "average_busbw_gbytes_per_s": number(average.get("bandwidth", average.get("bandwidith"))),
@@ -220,4 +221,4 @@ def _json_cells(result: Data) -> Iterator[tuple[str, Any]]:
                 yield name, cell if title.endswith("times_us") else number(cell)
         elif key != "size" and not key.startswith(PLACES) and value is not None:
             yield key, number(value) if key == "root" else value
-    yield "size_bytes", int(result["size"])
+    yield "size_bytes", integer(result["size"])

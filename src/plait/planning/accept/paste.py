@@ -66,7 +66,7 @@ class Stream:
     @cached_property
     def documents(self) -> list[Document]:
         numbers = (line.number for line in self.lines)
-        return list(find_documents(self.text, zip(numbers, self._starts, strict=False)))
+        return list(find_documents(self.text, list(zip(numbers, self._starts, strict=False))))
 
     def objects(self, *keys: str) -> Iterator[tuple[int, Data]]:
         """The JSON objects that have all these keys, each with its line."""

@@ -54,7 +54,12 @@ _ERROR = pattern(
     r"|exchange|complete)|Unable to (?:Connect|init|perform|find|open)|IB device \S+ not found"
 )
 _SWITCHES = re.compile(r"-[abCeFHNORUVz]+|--[\w-]+=.*|--(report_gbits|all|rdma_cm|CPU-freq|\w+al)")
-_JSON = pattern(r'test_info"?\s*:\s*(\{[^{}]*\})[^{}]*(\{[^{}]*\})')
+_JSON_OBJECT = r'"?\s*:\s*(\{[^{}]*\})'
+# The second order is that of sorted keys.
+_JSON = pattern(
+    rf"test_info{_JSON_OBJECT}[^{{}}]*(\{{[^{{}}]*\}})"
+    rf'|results{_JSON_OBJECT}[\s,"]*test_info{_JSON_OBJECT}'
+)
 _JSON_PAIR = pattern(r'(?<![\w.])([\w.]+)"?\s*:\s*"?([^",\n{}]+)')
 _NOT_SETTINGS = ("verb", "peer", "hosts", "local_address", "remote_address")  # facts of our own
 
@@ -184,7 +189,7 @@ def _from_json(stream: Stream) -> list[Run]:
     for part in _JSON.finditer(stream.text):
         info, results = (
             {key_for(key): value.strip() for key, value in _JSON_PAIR.findall(each)}
-            for each in part.groups()
+            for each in (part[1] or part[4], part[2] or part[3])
         )
         row = {_KEYS.get(key, key): number(value) for key, value in results.items()}
         if not (title := _TITLE.search(info.get("test", ""))):

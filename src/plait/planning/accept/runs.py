@@ -93,6 +93,13 @@ def number(written: Any) -> int | float | None:
     return int(text) if text.lstrip("+-").isdigit() else number(float(text.replace(",", ".")))
 
 
+def integer(written: Any) -> int:
+    """Where the tool writes nothing else."""
+    if (value := number(written)) is None:
+        raise ValueError(written)
+    return int(value)
+
+
 def short_name(host: str | None) -> str:
     """As names are compared: with no domain, and in one case."""
     return (host or "").lower().partition(".")[0]
