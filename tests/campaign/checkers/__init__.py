@@ -1,0 +1,1 @@
+"""What must hold under any schedule. The workloads tell these what they do and see."""
