@@ -11,6 +11,7 @@ import numpy as np
 from plait.config import Document, KeyedError
 from plait.errors import ConfigError
 from plait.fabric.graph import Fabric
+from plait.fabric.limits import require_memory
 from plait.sim import schema
 from plait.sim.flows import LATEST_TIME, check_host, host_array
 from plait.sim.hosts import nic_ports
@@ -21,20 +22,60 @@ if TYPE_CHECKING:
 
     Ports = NDArray[np.int32]
 
+_NEVER = np.iinfo(np.int64).max
+
 
 def expand(events: Sequence[schema.Event], fabric: Fabric, document: Document) -> list[Fault]:
-    faults: list[Fault] = []
-    # In order of time, so that a repair sees just what came before it.
-    for index, event in sorted(
+    if not events:
+        return []
+    # Backwards in time, so that each fault meets just the repairs that come after it.
+    order = sorted(
         enumerate(events), key=lambda each: (each[1].at, not isinstance(each[1], schema.Repair))
-    ):
+    )
+    repairs, size = _Repairs(events, fabric.ports), 0
+    made: list[list[Fault]] = []
+    for index, event in reversed(order):
         with document.at("faults", index):
             ports = ports_of(event, fabric)
+            require_memory("the list of faults", size := size + ports.nbytes)
             if isinstance(event, schema.Repair):
-                faults = _repaired(faults, ports, event.at)
+                repairs.add(index, ports)
             else:
-                faults += _conditions(event, ports)
-    return faults
+                made.append(list(repairs.applied_to(_conditions(event, ports), ports)))
+    if repairs.needless:
+        where = document.where("faults", min(repairs.needless))
+        raise ConfigError(
+            f"{where}: nothing is wrong there at that time, so there is nothing to repair"
+        )
+    return [fault for faults in reversed(made) for fault in faults]
+
+
+class _Repairs:
+    """Each ends every earlier fault of its ports, flaps still to come included."""
+
+    def __init__(self, events: Sequence[schema.Event], ports: int) -> None:
+        self._times = np.array([*(event.at for event in events), _NEVER])
+        self._next = np.full(ports, -1, np.int32)  # the repair of each port
+        self.needless: set[int] = set()
+
+    def add(self, index: int, ports: Ports) -> None:
+        self._next[ports] = index
+        self.needless.add(index)
+
+    def applied_to(self, faults: list[Fault], ports: Ports) -> Iterator[Fault]:
+        """The faults are of these ports, and in order of time."""
+        repairs = self._next[ports]
+        times = self._times[repairs]
+        first = times.min(initial=_NEVER)
+        self.needless -= set(repairs[times < (faults[-1].end or _NEVER)].tolist())
+        for fault in faults:
+            if (end := fault.end or _NEVER) <= first:
+                yield fault
+                continue
+            if (spared := times >= end).any():
+                yield replace(fault, ports=ports[spared])
+            for time in np.unique(times[~spared & (times > fault.start)])[::-1].tolist():
+                yield replace(fault, ports=ports[times == time], end=time)
 
 
 def _conditions(event: schema.Event, ports: Ports) -> list[Fault]:
@@ -56,25 +97,6 @@ def _conditions(event: schema.Event, ports: Ports) -> list[Fault]:
         case schema.BlackHole():
             return [replace(down, kind="black_hole")]
     return [down]
-
-
-def _repaired(faults: list[Fault], ports: Ports, at: int) -> list[Fault]:
-    """Ends every fault of these ports, flaps still to come included, and spares other ports'."""
-
-    def remains(fault: Fault) -> Iterator[Fault]:
-        mended = np.isin(fault.ports, ports)
-        if not mended.any() or (fault.end is not None and fault.end <= at):
-            yield fault
-            return
-        if not mended.all():
-            yield replace(fault, ports=fault.ports[~mended])
-        if fault.start < at:
-            yield replace(fault, ports=fault.ports[mended], end=at)
-
-    left = [part for fault in faults for part in remains(fault)]
-    if left == faults:
-        raise ConfigError("nothing is wrong there at that time, so there is nothing to repair")
-    return left
 
 
 def ports_of(event: schema.Event, fabric: Fabric) -> Ports:
