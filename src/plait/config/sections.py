@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from plait import units
-from plait.config.parser import Key
+from plait.config.parser import Key, shown
 from plait.config.values import NO_VALUE, word
 from plait.errors import ConfigError
 from plait.text import suggest
@@ -62,7 +62,7 @@ def _keys(section: type[Section]) -> dict[str, bool]:
 
 def hint(word: str, choices: Collection[str]) -> str:
     """To end a message with: the nearest choice, or else all of them."""
-    return suggest(word, choices) or f"; choose from {', '.join(choices)}"
+    return suggest(word, choices) or f"; choose from {', '.join(map(shown, choices))}"
 
 
 def chosen_by(key: str, sections: Mapping[str, type[Section]]) -> Callable[[Any], Section]:
@@ -101,5 +101,5 @@ def explain(errors: ValidationError) -> tuple[tuple[Key, ...], str]:
     if kind == "float_parsing" and "," in value:
         return keys, str(units.ambiguous_separator(value))
     wanted = _WANTED.get(kind, error["msg"].replace("Input should", "must"))
-    shown = "a mapping" if isinstance(value, Mapping) else f"{value!r:.60}"
-    return keys, f"{wanted}, not {'a list' if isinstance(value, list) else shown}"
+    found = "a mapping" if isinstance(value, Mapping) else f"{value!r:.60}"
+    return keys, f"{wanted}, not {'a list' if isinstance(value, list) else found}"
