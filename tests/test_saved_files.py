@@ -39,7 +39,7 @@ traffic:
     size: 1e4
 faults:
   - kind: slow
-    nic: host1
+    link: [host1, leaf0]
     speed: 10%
 """
 CLUSTER = """\

@@ -9,8 +9,8 @@ from plait.text import NotCarriedError, carrying, read_text
 from tests.fuzz.files import saved
 
 ROOT = Path(__file__).parents[2]
-VALUES = """0 -1 1e3 1e99 4096 2147483648 18446744073709551616 0.5 1,024 nan null true [] {} 1ps 100h
-1% 100% 1b 8T 1TiB 2:1 1/8 0-3 0-7/2 &a *a <<: !!str --- " ' \\ ~ $ ```""".split()  # noqa: SIM905
+VALUES = """0 -1 1e3 1e99 4096 2147483648 18446744073709551616 0.5 1,024 nan null true [] {} 1ps
+100h 1% 100% 1b 8T 1TiB 2:1 1/8 0-3 0-7/2 &a *a <<: !!str --- " ' \\ ~ $ ```""".split()  # noqa: SIM905
 
 # So that whatever is accepted is quick to build.
 _SMALL = {

@@ -24,8 +24,10 @@ job: {parameters: 1B}
 alternatives: {Two: {planes: 2}}
 \0parts:
 - {name: X1, kind: switch, technology: ethernet, cages: 8, cage_speed: 800G, buffer: 64MB,
-   ports: {400G: 16, 200G: 32}, price: [100, 200], watts: 90, rack_units: 1, source: a, date: 2026-01}
-- {name: N1, kind: nic, cages: 1, ethernet: [400G, 2 x 200G], pcie: Gen5 x16, source: a, date: 2026-01}
+   ports: {400G: 16, 200G: 32}, price: [100, 200], watts: 90, rack_units: 1,
+   source: a, date: 2026-01}
+- {name: N1, kind: nic, cages: 1, ethernet: [400G, 2 x 200G], pcie: Gen5 x16,
+   source: a, date: 2026-01}
 """
 _GIVEN = b"""\
 gpus: 256
