@@ -59,7 +59,7 @@ def _imported():
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (chain("[*, *, *, *]", 20), "aliases expand to more than the limit of 500,000 values"),
+        (chain("[*, *, *, *]", 20), "aliases expand to more than the limit of 300,000 values"),
         (chain("{<<: [*, *, *, *]}", 20), "aliases expand to more than"),
         (f"a: &a {DIGITS}\nb: [{'*a, ' * 1000}]", "aliases expand to more than"),
         (chain("[*]", 40), "nested more than 32 deep"),
@@ -79,7 +79,7 @@ def test_a_huge_or_endless_file(tmp_path, read):
     with (tmp_path / "huge.yaml").open("wb") as file:
         file.truncate(limits.LARGEST_JSON + 1)
     (tmp_path / "endless.yaml").symlink_to("/dev/zero")
-    with refused_in_little_memory("larger than the limit of (8|64) MiB"):
+    with refused_in_little_memory("larger than the limit of (4|64) MiB"):
         read(tmp_path / "huge.yaml")
     with refused_in_little_memory("is a binary file"):
         read(tmp_path / "endless.yaml")
@@ -118,7 +118,9 @@ def test_values_count_without_aliases_too(tmp_path, monkeypatch):
             + repeated("{kind: flap, plane: 0, down: 1us, up: 1us, times: 1e4}", 20),
             "16: faults: 110,000 faults are over the limit of 100,000",
         ),
-        (SMALL + repeated("{collective: barrier}", 4097), "4,097 jobs are over the limit"),
+        (SMALL + repeated("{collective: barrier, hosts: 0-1}", 4097), "4,097 jobs are over"),
+        (MILLION + "- {collective: all_to_all, size: 1}", "3: .* pairs of ranks are over"),
+        (MILLION + MODEL + "tensor: 8}", "3: .* pairs of ranks are over"),
         (SMALL + "- {collective: barrier, repeat: 1e6}", "4: repeat: must be .* 100000"),
         (SMALL + "- {collective: barrier, repeat: 1e5}", "4: .* ranks x steps are over"),
         (SMALL + MODEL + "hidden: 1}", "4: .* layers x micro_batches are over"),

@@ -18,7 +18,8 @@ MOST_FAULTS = 100_000  # each flap counts
 MOST_JOBS = 4096
 MOST_STEPS = 100_000  # of one job
 MOST_RANK_STEPS = 100_000_000  # ranks x steps, over all jobs
-MOST_LAYER_PASSES = 100_000  # layers x micro-batches, in one step
+MOST_PAIRS = 2**30  # of ranks that share a group, over all jobs
+MOST_LAYER_PASSES = 100_000  # layers x micro-batches, over all jobs
 MOST_RUNS = 100_000  # of a sweep
 
 LARGEST_INDEX = 2**31 - 1

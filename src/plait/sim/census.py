@@ -15,6 +15,7 @@ def check(scenario: schema.Scenario, hosts: int, document: Document) -> Counter[
         "faults": limits.MOST_FAULTS,
         "jobs": limits.MOST_JOBS,
         "ranks x steps": limits.MOST_RANK_STEPS,
+        "pairs of ranks": limits.MOST_PAIRS,
         "layers x micro_batches": limits.MOST_LAYER_PASSES,
     }
     totals: Counter[str] = Counter()
@@ -47,11 +48,16 @@ def _counts(entry: object, hosts: int) -> Iterator[tuple[str, int]]:
 
 def _counts_of_job(job: schema.Job, ranks: int) -> Iterator[tuple[str, int]]:
     from plait.sim.jobs import language
-    from plait.sim.jobs.schema import Language, Training
+    from plait.sim.jobs.schema import BareCollective, Language, Training
 
     yield "jobs", 1
     yield "ranks x steps", ranks * job.steps
     if isinstance(job, Training) and job.checkpoint:
         yield "flows", ranks * ((job.steps - 1) // job.checkpoint.every)
-    if isinstance(job, Language):
+    group = ranks  # the largest
+    if isinstance(job, BareCollective):
+        group = min(ranks, job.group_size or ranks)
+    elif isinstance(job, Language):
+        group = ranks // (job.tensor * job.pipeline)
         yield "layers x micro_batches", language.dimensions(job)[0] * language.micro_batches(job)
+    yield "pairs of ranks", ranks * group
