@@ -91,7 +91,7 @@ def refusal(home):
 
 def test_a_partial_of_another_version_is_left_alone(home, place):
     (place / "version-1").rename(place / "version-2")
-    assert "left by another version of plait" in refusal(home)
+    assert "has version-2 of the partial transfer format, and this one version-1" in refusal(home)
     assert contents(place) == {"version-2": b"", "new": {}}
 
 

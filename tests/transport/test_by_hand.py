@@ -137,7 +137,7 @@ def test_a_bad_address_is_named(endpoint, addresses, text):
 def test_a_chosen_key_has_one_owner_at_a_time(endpoint):
     a = endpoint(entropies=1)
     first = a.register(bytearray(1), key=7)
-    with pytest.raises(plait.ConfigError, match="key 7 is already"):
+    with pytest.raises(plait.ConfigError, match="that key is already"):
         a.register(bytearray(1), key=7)
     first.close()
     a.register(memory := bytearray(1), key=7)

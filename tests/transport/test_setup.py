@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import plait
-from plait.transport import addresses, handshake, listener, messages
+from plait.transport import addresses, handshake, messages, reception
 from plait.transport.channels import TcpChannel
 from tests.support import BOTH_PROTOCOLS, eventually, noise
 
@@ -139,7 +139,7 @@ def test_a_reset_just_after_connecting_is_one_more_failed_try(endpoint, monkeypa
 def test_silent_callers_block_nobody(endpoint):
     listening = endpoint(timeout=600).listen()
     with contextlib.ExitStack() as stack:
-        for _ in range(listener._MAX_STRANGERS + 10):
+        for _ in range(reception.MAX_STRANGERS + 10):
             stack.enter_context(socket.create_connection(listening.address))
         endpoint().connect(listening.address)
         assert listening.accept(10).pmtu == 4096

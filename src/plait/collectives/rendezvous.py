@@ -7,24 +7,25 @@ failed, that is the answer to every request.
 
 import contextlib
 import ipaddress
-import selectors
-import socket
 import threading
 import time
 from collections.abc import Iterator, Sequence
 
-from plait.collectives.launchers import Place
+from plait.collectives.launchers import MAX_RANKS, Place
 from plait.errors import MismatchError, PlaitError, SetupError
 from plait.transport.addresses import IPAddress, join_host_port, resolve_host
 from plait.transport.channels import TcpChannel, require_token
-from plait.transport.listener import open_servers
-from plait.transport.messages import Message, printable, read
-from plait.transport.reactor import log
+from plait.transport.messages import Message, MessageError, printable, read, read_int
+from plait.transport.reception import Reception
 
 _GREETING = 10  # seconds for a caller to show the token
 _PAUSE = 0.25  # the longest that a request for the roll is held
 _LAST_WORDS = 1  # seconds for the ranks to hear of a failure
 _BYTES = "latin-1"  # maps every byte to a character, so that JSON can carry it
+MAX_VALUE = 8 << 10  # bytes, which fit a message however they are escaped
+SHARE = 16 << 10  # bytes that one rank may store for each rank
+_COST_OF_A_KEY = 128
+MAX_SPARE_CALLERS = 128  # with the token, beyond one for each rank
 
 
 @contextlib.contextmanager
@@ -44,7 +45,7 @@ def rendezvous(place: Place, token: str | None, timeout: float) -> Iterator["Hos
 
 
 class Host:
-    """Rank 0's end. Each caller has its own thread, so a silent one delays nobody."""
+    """Rank 0's end."""
 
     def __init__(self, place: Place, token: str | None, timeout: float) -> None:
         self._place, self._token, self._timeout = place, token, timeout
@@ -52,7 +53,7 @@ class Host:
         self._values: dict[str, bytes] = {}
         self._missing = set(range(1, place.ranks))
         self._busy: set[int] = set()  # have come, and are not done
-        self._callers: set[TcpChannel] = set()
+        self._reception: Reception | None = None
         self._gathered = False
         self._failure: SetupError | None = None
         self.address = ""
@@ -63,18 +64,22 @@ class Host:
         if self._token and addresses[0].is_loopback and _is_host_name(self._place.host):
             # Many systems map their own name to loopback, where no other host could reach them.
             addresses = [ipaddress.IPv4Address(0)]
-        deadline = time.monotonic() + self._timeout
-        with contextlib.ExitStack() as stack:
-            selector = stack.enter_context(selectors.PollSelector())
-            [server] = open_servers(addresses[:1], self._place.port)
-            selector.register(stack.enter_context(server), selectors.EVENT_READ)
-            while self._missing:
-                self._check()
-                with self._changed:
-                    if self._missing and time.monotonic() > deadline:
-                        self._failure = _never_came(self._absent(), self._place, self._timeout)
-                if selector.select(0.01):
-                    self._accept(server)
+        self._reception = Reception(
+            addresses[:1],
+            self._place.port,
+            self._serve,
+            token=self._token,
+            timeout=_GREETING,
+            expected=self._place.ranks,
+        )
+        self._reception.start()
+        with self._changed:
+            if not self._changed.wait_for(
+                lambda: self._failure or not self._missing, self._timeout
+            ):
+                self._record(_never_came(self._absent(), self._place, self._timeout))
+        self._reception.stop_listening()
+        self._check()
         with self._changed:  # only now, so that a rank's next rendezvous cannot reach this one
             self._gathered = True
             self._changed.notify_all()
@@ -100,8 +105,8 @@ class Host:
         self._record(SetupError("rank 0 left during set-up"))
         with self._changed:
             self._changed.wait_for(lambda: not self._busy, _LAST_WORDS)
-            for channel in self._callers:
-                channel.interrupt()
+        if self._reception:
+            self._reception.close()
 
     def _check(self) -> None:
         if self._failure:
@@ -115,42 +120,27 @@ class Host:
     def _absent(self) -> str:
         return _name_ranks(sorted(self._missing))
 
-    def _accept(self, server: socket.socket) -> None:
-        try:
-            sock, source = server.accept()
-        except OSError:  # gone already, or we are out of descriptors for now
-            time.sleep(0.01)
-            return
-        channel = TcpChannel(join_host_port(*source[:2]), _GREETING, sock)
-        with self._changed:
-            self._callers.add(channel)
-        threading.Thread(
-            target=self._serve, args=(channel,), name="plait-store", daemon=True
-        ).start()
-
     def _serve(self, channel: TcpChannel) -> None:
-        rank = None
+        assert self._reception
+        if self._reception.admitted > self._place.ranks + MAX_SPARE_CALLERS:
+            channel.refuse("far more processes are calling than the job has ranks")
+            return
+        if (rank := self._admit(channel)) is None:
+            return
         try:
             with channel.blame():
-                channel.authenticate(self._token, listening=True)
-                rank = self._admit(channel)
-                while rank is not None and self._answer(channel):
-                    pass
+                self._converse(channel)
         except SetupError as error:
-            if rank is not None:
-                self._record(error)
-            elif not self._failure:
-                log.warning("turned a caller away: %s", error)
+            self._record(error)
         finally:
             with self._changed:
-                self._busy -= {rank}
-                self._callers.remove(channel)
+                self._busy.remove(rank)
                 self._changed.notify_all()
-            channel.close()
 
     def _admit(self, channel: TcpChannel) -> int | None:
         hello = channel.receive()
-        rank, ranks = read(hello, "rank", int), read(hello, "ranks", int)
+        ranks = read_int(hello, "ranks", 2, MAX_RANKS)
+        rank = read_int(hello, "rank", 1, ranks - 1)
         with self._changed:
             if ranks == self._place.ranks and rank in self._missing:
                 self._missing.remove(rank)
@@ -158,6 +148,7 @@ class Host:
                 if not channel.local_address.is_loopback:
                     self.address = str(channel.local_address)
                 channel.peer = f"rank {rank}"
+                self._changed.notify_all()
                 return rank
         reason = f"two processes have rank {rank}"
         if ranks != self._place.ranks:
@@ -166,22 +157,29 @@ class Host:
         self._record(MismatchError(reason))
         return None
 
-    def _answer(self, channel: TcpChannel) -> bool:
-        """Serves one request, and says whether more will come."""
-        channel.renew(self._timeout + _LAST_WORDS)
-        request = channel.receive()
-        kind, reply = read(request, "kind", str), {}
-        if kind == "roll":
-            reply = self._roll()
-        elif kind == "set":
-            self.set(read(request, "key", str), _unpack(request))
-        elif kind == "get":
-            reply = _pack(self._values.get(read(request, "key", str), b""))
-        elif kind == "fail":
-            self._record(SetupError(f"{channel.peer} failed: {printable(request.get('reason'))}"))
-        failure = self._failure
-        channel.send({"failure": str(failure)} if failure else reply)
-        return not failure and kind != "done"
+    def _converse(self, channel: TcpChannel) -> None:
+        room = SHARE * self._place.ranks
+        while True:
+            channel.renew(self._timeout + _LAST_WORDS)
+            request = channel.receive()
+            kind, reply = read(request, "kind", str), {}
+            if kind == "roll":
+                reply = self._roll()
+            elif kind == "set":
+                key, value = read(request, "key", str), _unpack(request)
+                room -= _COST_OF_A_KEY + len(key) + len(value)
+                if room < 0 or len(value) > MAX_VALUE:
+                    raise MessageError("more to store than set-up needs")
+                self.set(key, value)
+            elif kind == "get":
+                reply = _pack(self._values.get(read(request, "key", str), b""))
+            elif kind == "fail":
+                reason = printable(request.get("reason"))
+                self._record(SetupError(f"{channel.peer} failed: {reason}"))
+            failure = self._failure
+            channel.send({"failure": str(failure)} if failure else reply)
+            if failure or kind == "done":
+                return
 
     def _roll(self) -> Message:
         with self._changed:
@@ -210,6 +208,8 @@ class Guest:
                 if (missing := read(roll, "missing", str)) and time.monotonic() > deadline:
                     self.fail(error := _never_came(printable(missing), self._place, self._timeout))
                     raise error
+                if time.monotonic() > deadline + _GREETING:  # all have come, it says
+                    raise channel.too_slow()
             own = channel.local_address  # on rank 0's host it may be loopback, and others' not
             self.address = read(roll, "address", str) if own.is_loopback else str(own)
 

@@ -11,9 +11,8 @@ import msgspec
 
 from plait.commit.protocol import VERSION, Record, digest
 from plait.transport.connection import Connection
-from plait.transport.messages import Message, MessageError, read, read_int
-from plait.transport.regions import RemoteRegion
-from plait.transport.stream import MAX_RING_SIZE, Stream, Watcher, most_unread_writes
+from plait.transport.messages import Message, MessageError, printable, read_int
+from plait.transport.stream import MAX_RING_SIZE, Stream, Watcher, most_unread_writes, read_ring
 
 SERVICE = "commit"
 MAX_INLINE = MAX_RING_SIZE // 4  # half the ring is always free on an idle link
@@ -36,6 +35,7 @@ class Link:
         decoder: msgspec.msgpack.Decoder[Any],
         on_message: Callable[[Link, Any, bytes], None],
         on_end: Callable[[Link], None],
+        check_burden: Callable[[], None] = lambda: None,
     ) -> None:
         station = connection._station
         self.connection, self.qp, self.tag = connection, connection._qp, station.dialect.mail_tag
@@ -43,12 +43,13 @@ class Link:
         self.alive = True
         self.due: set[int] = set()
         """At a receiver: the keys that the sender has been given, and has yet to use."""
-        self._held_keys: tuple[int, ...] = ()
+        self._held_keys: list[int] = []
         self._decode, self._on_message, self._on_end = decoder.decode, on_message, on_end
+        self._check_burden = check_burden
         self._stream = Stream(station.medium, self.qp, self.tag, MAX_RING_SIZE)
-        self._inbox, self._held = bytearray(), b""
+        self._inbox, self._held = bytearray(), bytearray()
         self._sent, self._received = itertools.count(), itertools.count()
-        self.handlers = connection._handlers = connection._handlers or {}
+        self.handlers = connection._add_handlers()
         self._early: list[int] = []  # a receiver may speak before its greeting has been read
         self.handlers[self._stream.key] = self._early.append
         self._driver, self._spare_receives = station.driver, 0
@@ -58,6 +59,11 @@ class Link:
     @property
     def writable(self) -> bool:
         return self.alive and self.connection._writable
+
+    @property
+    def burden(self) -> int:
+        """The bytes of messages that are half read, or that the peer has yet to take."""
+        return len(self._inbox) + len(self._held) + self._stream.backlog
 
     def greeting(self, incarnation: int) -> Message:
         return {
@@ -70,13 +76,11 @@ class Link:
         }
 
     def greet(self, greeting: Message) -> None:
-        if (version := read(greeting, "version", int)) != VERSION:
+        if (version := read_int(greeting, "version", 0, 2**32)) != VERSION:
             raise MessageError(f"commit protocol version {version}, and this plait has {VERSION}")
-        self.peer_incarnation = read_int(greeting, "incarnation", 0, 2**63)
+        self.peer_incarnation = read_int(greeting, "incarnation", 0, 2**63 - 1)
         self.same_clock = greeting.get("clock") == self.connection._station.medium.clock
-        self._stream.peer_ring = RemoteRegion(
-            read_int(greeting, "key", 0, 2**32 - 1), read_int(greeting, "size", 16, MAX_RING_SIZE)
-        )
+        self._stream.peer_ring = read_ring(greeting, "key", "size")
         self.handlers[self._stream.key] = self._on_immediate
         for immediate in self._early:
             self.connection._serve(self._stream.key, immediate)
@@ -94,8 +98,9 @@ class Link:
         self._held_keys += keys
 
     def flush(self, watcher: Watcher | None = None) -> None:
-        self.due.update(self._held_keys)
-        held, self._held, self._held_keys = self._held, b"", ()
+        if self._held_keys:
+            self.due.update(filter(self.handlers.__contains__, self._held_keys))  # unless revoked
+        held, self._held, self._held_keys = self._held, bytearray(), []
         if held and self.alive and self.connection._writable:
             self._stream.write(held, watcher)
 
@@ -126,6 +131,7 @@ class Link:
         inbox = self._inbox
         inbox += self._stream.read(immediate)
         while len(inbox) >= _HEADER.size and self.alive:
+            self._check_burden()  # each time, as a short message can have a long answer
             size, inline_size, check, expected = _HEADER.unpack_from(inbox)
             if check != _check(size, inline_size) or size > MAX_BODY or inline_size > MAX_INLINE:
                 raise MessageError("a damaged message")
@@ -138,8 +144,8 @@ class Link:
                 raise MessageError("a damaged message")
             try:
                 message = self._decode(body)
-            except msgspec.DecodeError as error:
-                raise MessageError(f"a message that cannot be read: {error}") from None
+            except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+                raise MessageError(f"a message that cannot be read: {printable(error)}") from None
             self._on_message(self, message, inline)
 
 

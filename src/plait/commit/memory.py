@@ -46,6 +46,8 @@ class Pool:
         if not (blocks := self._free.get(size)):
             return Block(size)
         self._kept -= size + _OVERHEAD
+        if len(blocks) == 1:
+            del self._free[size]
         return blocks.pop()
 
     def give(self, block: Block) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import deque
+from collections import OrderedDict
 from weakref import WeakKeyDictionary
 
 import msgspec
@@ -21,6 +21,7 @@ from plait.transport.station import Station
 
 _DECODER = msgspec.msgpack.Decoder(ToSender)
 _WINDOW = 16 << 20  # bytes posted at a time, as messages queue behind them
+_LEAST_COST = 1 << 10  # of a chunk in that window
 _WRITE = _core.Verb.write
 # An endpoint's senders share one list, since a joint write waits on them all.
 _WAKERS: WeakKeyDictionary[Station, list[Waker]] = WeakKeyDictionary()
@@ -40,7 +41,7 @@ class _Posted(msgspec.Struct):
     write: Outgoing
     times: dict[str, float]
     chunks: slice
-    size: int
+    cost: int
 
     def _finish(self, status: int) -> None:
         self.port._on_completion(self, status)
@@ -57,7 +58,8 @@ class EndpointPort:
         self.sources: dict[WriteId, Source] = {}
         self.wakers = _WAKERS.setdefault(station, [])
         self._polled_at = self._now()
-        self._queue: deque[tuple[Outgoing, int, int]] = deque()
+        # By write and chunk, so that it cannot grow by grants that are repeated.
+        self._queue: OrderedDict[tuple[Outgoing, int], int] = OrderedDict()
         self._posted = 0
 
     def connect(self, connection: Connection, timeout: float) -> None:
@@ -71,6 +73,10 @@ class EndpointPort:
                 self.link.end()
         question = {"kind": "service", **link.greeting(self.machine.incarnation)}
         answer = connection._ask(question, timeout)
+        if "reserved" in answer:
+            raise SetupError(
+                f"{connection.peer} takes no more senders on this connection: keep using one"
+            )
         if "key" not in answer:
             raise SetupError(f"{connection.peer} has no plait.commit.Receiver")
         with self._reactor.lock:
@@ -105,7 +111,7 @@ class EndpointPort:
         self.link.send(message, b"".join([value.bytes for value in source.values]), posted)
 
     def transmit(self, write: Outgoing, chunk: int, key: int) -> None:
-        self._queue.append((write, chunk, key))
+        self._queue[write, chunk] = key
         self._pump()
 
     def ended(self, write: Outgoing) -> None:
@@ -116,14 +122,14 @@ class EndpointPort:
     def _pump(self) -> None:
         link = self.link
         while self._queue and self._posted < _WINDOW and link.writable:
-            write, chunk, key = self._queue.popleft()
+            (write, chunk), key = self._queue.popitem(last=False)
             if write.wants_sending:
                 source = self.sources[write.id]
                 part, start, end = source.chunks[chunk]
                 size, buffer = end - start, source.values[part].buffer
                 source.times.setdefault("T2", self._now())
-                self._posted += size
-                posted = _Posted(self, link, write, source.times, slice(chunk, chunk + 1), size)
+                self._posted += (cost := max(size, _LEAST_COST))
+                posted = _Posted(self, link, write, source.times, slice(chunk, chunk + 1), cost)
                 self._driver.post(link.qp, buffer, start, size, key, 0, 0, posted, _WRITE, link.tag)
 
     def _on_completion(self, posted: _Posted, status: int) -> None:
@@ -136,7 +142,7 @@ class EndpointPort:
             posted.times["T4"] = self._now()
         if posted.link is self.link:
             try:
-                self._posted -= posted.size
+                self._posted -= posted.cost
                 self._pump()
             except BaseException:  # Ctrl-C may have lost a chunk
                 posted.link.connection._abandon()

@@ -10,10 +10,16 @@ import msgspec
 import xxhash
 
 from plait.errors import ConfigError, PlaitError
+from plait.transport.regions import MAX_NAME_LENGTH
 
 VERSION = 1
+# A list takes far more memory than its message, so its length is checked before it is read.
+MAX_CHUNKS = 1 << 20
+_MAX_PARTS, _MAX_DIMENSIONS = 1 << 18, 64
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+Key = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
+_ONE_FOR_EACH_CHUNK = msgspec.Meta(max_length=MAX_CHUNKS)
 digest = xxhash.xxh3_64_intdigest
 _pack = msgspec.msgpack.Encoder().encode
 
@@ -81,13 +87,13 @@ class Record(msgspec.Struct, frozen=True, array_like=True, gc=False):
 class Part(Record, frozen=True):
     """What a write brings to one region."""
 
-    region: str
+    region: Annotated[str, msgspec.Meta(max_length=MAX_NAME_LENGTH)]
     offset: Count | None
     """None replaces the whole value."""
     size: Count
     dtype: str
     """Empty for plain bytes, which take the region's."""
-    shape: tuple[Count, ...]
+    shape: Annotated[tuple[Count, ...], msgspec.Meta(max_length=_MAX_DIMENSIONS)]
     version: Count | None
 
 
@@ -105,9 +111,9 @@ def cut(sizes: Iterable[int], chunk_size: int) -> list[Chunk]:
 class Manifest(Record, frozen=True):
     id: WriteId
     two_phase: bool
-    parts: tuple[Part, ...]
+    parts: Annotated[tuple[Part, ...], msgspec.Meta(max_length=_MAX_PARTS)]
     chunk_size: Annotated[int, msgspec.Meta(ge=1)]
-    digests: tuple[int, ...]
+    digests: Annotated[tuple[int, ...], _ONE_FOR_EACH_CHUNK]
     """Of each chunk."""
     seal: int
     """A digest of the above, which binds the bytes to their identity, place, type and version."""
@@ -167,12 +173,15 @@ class Grant(Record, frozen=True, tag=4):
     """Asks for chunks. Each has a key of its own, which serves for one write."""
 
     id: WriteId
-    chunks: tuple[Count, ...]
-    keys: tuple[Annotated[int, msgspec.Meta(ge=0, lt=2**32)], ...]
+    chunks: Annotated[tuple[Count, ...], _ONE_FOR_EACH_CHUNK]
+    keys: Annotated[tuple[Key, ...], _ONE_FOR_EACH_CHUNK]
 
     def __post_init__(self) -> None:
         if len(self.chunks) != len(self.keys):
             raise ValueError("a grant needs a key for each chunk")
+
+    def __repr__(self) -> str:  # without the keys, which are secrets
+        return f"Grant({self.id}, chunks={self.chunks})"
 
 
 class Verified(Record, frozen=True, tag=5):

@@ -3,6 +3,9 @@
 Three rules keep the two ends from recording opposite outcomes. An outcome is kept until the sender
 has heard it. A question about a write that was never seen aborts it for good. And whatever this
 incarnation cannot vouch for is unknown, never aborted.
+
+Memory is bounded by forgetting, which the third rule makes safe. To a sender that has been
+forgotten, the receiver is a new incarnation.
 """
 
 from __future__ import annotations
@@ -29,6 +32,8 @@ from plait.commit.protocol import (
 )
 
 MAX_DAMAGE = 8  # times for one chunk, after which it cannot be chance
+MAX_ANSWERS = 256  # kept for one sender, who has yet to hear only the last 64
+MAX_ABSENT = 1024  # senders whose outcomes are sure to be kept after they have gone
 
 
 class Incoming:
@@ -75,8 +80,11 @@ class Site(Protocol):
 class Ledger:
     """What is known of one incarnation of one sender."""
 
-    heard_at: float = 0
+    receiver: int  # the incarnation by which it knows us
+    heard_at: float
+    connected: bool = False
     low_water: int = 0
+    forgotten_below: int = 0  # for want of room
     newest: int = 0  # of the writes that have begun
     live: dict[int, Incoming] = field(default_factory=dict)
     answers: dict[int, Answer] = field(default_factory=dict)
@@ -87,6 +95,7 @@ class ReceiverMachine:
     def __init__(self, incarnation: int, site: Site) -> None:
         self.incarnation, self._site = incarnation, site
         self._ledgers: dict[int, Ledger] = {}
+        self._forget_at = 2 * MAX_ABSENT  # ledgers
         self._queues: dict[str, list[Incoming]] = {}  # by region, in order of arrival
         self._to_review: deque[Incoming] = deque()
         self._reviewing = False
@@ -96,26 +105,33 @@ class ReceiverMachine:
 
     def find(self, id: WriteId) -> Incoming | None:
         ledger = self._ledgers.get(id.sender)
-        return ledger.live.get(id.number) if ledger and id.receiver == self.incarnation else None
+        return ledger.live.get(id.number) if ledger and id.receiver == ledger.receiver else None
 
     def answer(self, id: WriteId) -> Answer | None:
         """What there is to say of a write. None if it has yet to come."""
-        if id.receiver != self.incarnation:
+        ledger = self._ledgers.get(id.sender)
+        if id.receiver != (ledger.receiver if ledger else self.incarnation):
             return Answer(id, State.UNKNOWN, "the receiver has restarted")
-        if not (ledger := self._ledgers.get(id.sender)):
+        if not ledger:
             return None
         if write := ledger.live.get(id.number):
             return Answer(id, write.state, "", (write.placed_at, write.verified_at, None))
         if id.number < ledger.low_water:
             return Answer(id, State.UNKNOWN, "its sender heard the outcome, which was forgotten")
+        if id.number < ledger.forgotten_below and id.number not in ledger.answers:
+            return Answer(id, State.UNKNOWN, "the receiver had no room to keep the outcome")
         return ledger.answers.get(id.number)
 
     # Inputs.
 
+    def connected(self, sender: int) -> int:
+        """Returns the incarnation to tell it."""
+        ledger = self._ledger(sender)
+        ledger.connected = True
+        return ledger.receiver
+
     def handle(self, origin: int, message: ToReceiver, inline: bytes = b"") -> None:
-        if origin not in self._ledgers:
-            self._ledgers[origin] = Ledger()
-        ledger = self._ledgers[origin]
+        ledger = self._ledger(origin)
         ledger.heard_at = self._site.now()
         if isinstance(message, Begin):
             self._move_on(ledger, message.low_water)
@@ -148,6 +164,7 @@ class ReceiverMachine:
     def disconnected(self, sender: int) -> None:
         """Its writes stay, to be resumed. Nothing that is still on its way can reach them."""
         if ledger := self._ledgers.get(sender):
+            ledger.connected = False
             for write in ledger.live.values():
                 self._seal_all(write)
             while ledger.draining:
@@ -174,6 +191,24 @@ class ReceiverMachine:
             if self.find(write.id):
                 state = State.UNKNOWN if write.state is State.PREPARED else State.ABORTED
                 self._end(write, state, "the receiver has closed")
+
+    # Ledgers.
+
+    def _ledger(self, sender: int) -> Ledger:
+        if not (ledger := self._ledgers.get(sender)):
+            ledger = Ledger(self.incarnation, self._site.now())
+            if len(self._ledgers) >= self._forget_at:
+                self._forget_absent()
+            self._ledgers[sender] = ledger
+        return ledger
+
+    def _forget_absent(self) -> None:
+        ledgers = self._ledgers
+        absent = [sender for sender, each in ledgers.items() if not (each.connected or each.live)]
+        for sender in sorted(absent, key=lambda sender: ledgers[sender].heard_at)[:-MAX_ABSENT]:
+            del ledgers[sender]
+            self.incarnation = (self.incarnation + 1) % 2**63
+        self._forget_at = len(ledgers) + MAX_ABSENT
 
     # Tentative.
 
@@ -303,7 +338,7 @@ class ReceiverMachine:
     def _request(self, origin: int, id: WriteId, wish: Wish) -> None:
         write = self.find(id)
         if self.answer(id) is None:
-            self._ledgers.setdefault(id.sender, Ledger())
+            self._ledger(id.sender)
             self._record(origin, Answer(id, State.ABORTED, "it never reached the receiver"))
             return
         if write and write.state is State.PREPARED:
@@ -346,7 +381,11 @@ class ReceiverMachine:
         self._site.discard(write)
 
     def _record(self, listener: int, answer: Answer) -> None:
-        self._ledgers[answer.id.sender].answers[answer.id.number] = answer
+        ledger = self._ledgers[answer.id.sender]
+        ledger.answers[answer.id.number] = answer
+        if len(ledger.answers) > MAX_ANSWERS:
+            del ledger.answers[oldest := next(iter(ledger.answers))]
+            ledger.forgotten_below = max(ledger.forgotten_below, oldest + 1)
         self._site.send(listener, answer)
 
     def _tell(self, listener: int, id: WriteId) -> None:

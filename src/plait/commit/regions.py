@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from plait.commit.memory import Block, Pool
 from plait.commit.protocol import Part, Refused
 from plait.commit.values import dtype_named
+from plait.transport.messages import printable
 from plait.transport.operations import Waitable, Waker
 
 if TYPE_CHECKING:
@@ -98,10 +100,14 @@ class Region:
             same = part.offset is None and part.size == len(now.block.bytes)
             shape = now.shape if same else (part.size // dtype.itemsize,)
         if math.prod(shape) * dtype.itemsize != part.size:
-            raise Refused(f"{part.size} bytes are no whole number of {self.name!r}'s {dtype}")
+            raise Refused(
+                f"{part.size} bytes are no whole number of {self.name!r}'s {printable(dtype)}"
+            )
+        if not part.size and math.prod(filter(None, shape)) * dtype.itemsize > sys.maxsize:
+            raise Refused(f"no array has the shape that is given for {self.name!r}")
         if part.offset is not None:
             if dtype != now.dtype and now.dtype != np.uint8:
-                raise Refused(f"region {self.name!r} holds {now.dtype}, not {dtype}")
+                raise Refused(f"region {self.name!r} holds {now.dtype}, not {printable(dtype)}")
             if part.offset % now.dtype.itemsize:
                 raise Refused(f"offset {part.offset} splits an element of {self.name!r}")
             if (end := part.offset + part.size) > (size := len(now.block.bytes)):

@@ -7,6 +7,7 @@ import functools
 import msgspec
 
 from plait import _core
+from plait.commit import quotas
 from plait.commit.link import Link
 from plait.commit.memory import Block, Pool
 from plait.commit.protocol import (
@@ -36,6 +37,8 @@ class _Staging(msgspec.Struct):
     regions: list[Region]
     blocks: list[Block]
     chunks: list[Chunk]
+    size: int
+    cost: int
     proposals: list[Content] = msgspec.field(default_factory=list)
 
     def chunk(self, index: int) -> memoryview:
@@ -51,9 +54,11 @@ class EndpointSite:
         self._timeout, self._swept_at = timeout, self.now()
         self.machine = ReceiverMachine(station.medium.random.getrandbits(63), self)
         self.regions: dict[str, Region] = {}
-        self.pool = Pool()
+        self.pool, self.quota = Pool(), quotas.StagingQuota()
         self.closed = False
         self._links: dict[int, Link] = {}  # by sender
+        self._links_of: dict[Connection, list[Link]] = {}  # those that have ended too
+        self._validating = 0
         self._key_links: dict[int, Link] = {}
         self._staged: dict[WriteId, _Staging] = {}
 
@@ -65,12 +70,24 @@ class EndpointSite:
     # Links.
 
     def accept(self, connection: Connection, greeting: Message) -> Message:
-        link = Link(connection, _DECODER, self._on_message, self._on_end)
+        links = self._links_of.get(connection) or self._watch(connection)
+        if len(links) == quotas.MAX_LINKS:
+            return {"reserved": True}
+        check = functools.partial(quotas.check_burden, links)
+        links.append(link := Link(connection, _DECODER, self._on_message, self._on_end, check))
         link.greet(greeting)
         if earlier := self._links.get(link.peer_incarnation):
             earlier.end()
         self._links[link.peer_incarnation] = link
-        return link.greeting(self.machine.incarnation)
+        return link.greeting(self.machine.connected(link.peer_incarnation))
+
+    def _watch(self, connection: Connection) -> list[Link]:
+        def forget() -> None:
+            if connection._failure:
+                self._links_of.pop(connection, None)
+
+        connection._waker_list().append(forget)
+        return self._links_of.setdefault(connection, [])
 
     def send(self, sender: int, message: ToSender) -> None:
         if not (link := self._links.get(sender)):
@@ -110,14 +127,17 @@ class EndpointSite:
                 raise Refused(f"no region is declared as {part.region!r}; there are: {known}")
             region._check_size(part)
             regions.append(region)
-        sizes = [part.size for part in parts]
-        if len(set(regions)) < len(parts) or (inline is not None and len(inline) != sum(sizes)):
+        total = sum(sizes := [part.size for part in parts])
+        if len(set(regions)) < len(parts) or (inline is not None and len(inline) != total):
             raise Refused("its description contradicts itself")
+        cost = self.quota.charge(write.manifest, total)
         try:
             blocks = [self.pool.take(size) for size in sizes]
         except MemoryError:
+            self.quota.refund(write.manifest, total, cost)
             raise Refused(_NO_MEMORY) from None
-        self._staged[write.id] = _Staging(regions, blocks, cut(sizes, write.manifest.chunk_size))
+        chunks = cut(sizes, write.manifest.chunk_size)
+        self._staged[write.id] = _Staging(regions, blocks, chunks, total, cost)
         if inline:
             for block, size in zip(blocks, sizes, strict=True):
                 block.bytes[:], inline = inline[:size], inline[size:]
@@ -141,7 +161,9 @@ class EndpointSite:
         return digest(self._staged[write.id].chunk(chunk))
 
     def discard(self, write: Incoming) -> None:
-        for block in self._staged.pop(write.id).blocks:
+        staging = self._staged.pop(write.id)
+        self.quota.refund(write.manifest, staging.size, staging.cost)
+        for block in staging.blocks:
             self.pool.give(block)
 
     # Validating and publishing.
@@ -158,16 +180,20 @@ class EndpointSite:
         except Refused as refusal:
             self.machine.judged(write.id, str(refusal))
             return
-        if cases:
-            self._medium.offload(functools.partial(self._judge, write.id, cases))
-        else:
+        if not cases:
             self.machine.judged(write.id, None)
+        elif self._validating >= len(self.regions) + quotas.MAX_STRAY_VALIDATORS:
+            self.machine.judged(write.id, "too many validators of earlier writes are still running")
+        else:
+            self._validating += 1
+            self._medium.offload(functools.partial(self._judge, write.id, cases))
 
     def _judge(self, id: WriteId, cases: list[tuple[Region, Candidate]]) -> None:
         reason = None
         while cases and reason is None:  # popped, since a candidate pins the region's value
             reason = objection(cases[0][0]._validators, cases.pop(0)[1])
         with self._reactor.lock:
+            self._validating -= 1
             if not self._reactor.closed:
                 self.machine.judged(id, reason)
                 self._medium.driver.wake()

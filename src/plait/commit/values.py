@@ -6,6 +6,7 @@ import ast
 import contextlib
 import functools
 import importlib
+import re
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,11 @@ from numpy.lib import format as npy
 
 from plait import _core
 from plait.commit.protocol import Refused
+from plait.transport.messages import printable
 from plait.transport.regions import pin
+
+MAX_TYPE_LENGTH = 64 << 10
+_SIMPLE_TYPE = re.compile(r"[<>|]?[A-Za-z]\w*(\[([1-9]\d{0,8})?[A-Za-z]+\])?", re.ASCII)
 
 
 class Value(Struct):
@@ -56,17 +61,36 @@ def name_of(dtype: np.dtype[Any]) -> str:
 
 @functools.lru_cache
 def dtype_named(name: str) -> np.dtype[Any]:
+    """The reverse of `name_of`, for a name that may be a peer's."""
     try:
-        if name[:1] in "'[":
-            dtype: np.dtype[Any] = npy.descr_to_dtype(ast.literal_eval(name))
-        else:
-            if name not in np.sctypeDict and not name.startswith(("datetime", "timedelta")):
-                with contextlib.suppress(ImportError):
-                    importlib.import_module("ml_dtypes")  # which teaches NumPy its names
-            dtype = np.dtype(name)
-    except (TypeError, ValueError, SyntaxError, RecursionError):
+        dtype = _parse_type(name)
+    except (TypeError, ValueError, SyntaxError, OverflowError, RecursionError, MemoryError):
         hint = ": bfloat16 and float8 need the ml_dtypes package" if "float" in name else ""
-        raise Refused(f"the receiver does not know the type {name}{hint}") from None
-    if dtype.hasobject or not dtype.itemsize:
-        raise Refused(f"the type {name} cannot be sent")
+        raise Refused(f"the receiver does not know the type {printable(name)}{hint}") from None
+    if dtype.hasobject or dtype.itemsize <= 0:
+        raise Refused(f"the type {printable(name)} cannot be sent")
     return dtype
+
+
+def _parse_type(name: str) -> np.dtype[Any]:
+    if len(name) > MAX_TYPE_LENGTH:
+        raise ValueError
+    is_literal = name.startswith(("'", "["))
+    description: Any = ast.literal_eval(name) if is_literal else name
+    if not _is_description(description):
+        raise ValueError
+    if not (is_literal or name in np.sctypeDict or name.startswith(("datetime", "timedelta"))):
+        with contextlib.suppress(ImportError):
+            importlib.import_module("ml_dtypes")  # which teaches NumPy its names
+    dtype: np.dtype[Any] = npy.descr_to_dtype(description)
+    return dtype
+
+
+def _is_description(description: object) -> bool:
+    """NumPy reads far more than it writes, and some of that, as ``M8[s/0]``, kills the process."""
+    if isinstance(description, str):
+        return bool(_SIMPLE_TYPE.fullmatch(description))
+    return isinstance(description, list) and all(
+        isinstance(field, tuple) and len(field) in (2, 3) and _is_description(field[1])
+        for field in description
+    )

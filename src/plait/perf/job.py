@@ -53,7 +53,10 @@ class Job:
             raise MessageError("a test that this plait does not have")
         size, seed = read_int(message, "size", 1, 2**62), read_int(message, "seed", 0, 2**63)
         loss, commit = read(message, "loss", float), message.get("commit") is True
-        return cls("write" if test == "write" else "latency", size, loss, seed, commit)
+        try:
+            return cls("write" if test == "write" else "latency", size, loss, seed, commit)
+        except ConfigError as error:  # the peer's mistake, not that of the user here
+            raise MessageError(f"a job that cannot run here: {error}") from None
 
 
 def report_interval(slots: int) -> int:

@@ -10,6 +10,9 @@ from plait.transport.connection import Connection
 from plait.transport.endpoint import Endpoint
 from plait.transport.faults import Faults
 from plait.transport.messages import MessageError
+from plait.transport.operations import Operation
+
+MAX_REPLIES = 1024  # between two looks at whether the peer is taking them
 
 
 def respond(endpoint: Endpoint, peer: Connection, least_loss: float = 0) -> dict[str, Any]:
@@ -41,23 +44,36 @@ def respond(endpoint: Endpoint, peer: Connection, least_loss: float = 0) -> dict
 
 def _take_writes(peer: Connection, walk: Walk) -> tuple[int, int]:
     count = wrong = 0
+    earlier = None
     interval = report_interval(walk.slots)
     while (number := peer.next_immediate().wait()) != END:
         wrong += number != count % END or not walk.holds(count)
         count += 1
         if count % interval == 0:
-            peer.write(b"", NOWHERE, immediate=0)
+            report = peer.write(b"", NOWHERE, immediate=0)
+            if count // interval % MAX_REPLIES == 0:
+                earlier = _keep_pace(earlier, report)
     return count, wrong
 
 
 def _echo(peer: Connection, walk: Walk) -> tuple[int, int]:
     count = wrong = 0
+    earlier = None
     region = peer.region(REGION, PATIENCE)
     while True:
         message, offset = walk.view(count), walk.offset(count)
         number = peer.next_immediate().wait()
         if number == END:
             return count, wrong
-        peer.write(message, region, offset, immediate=number)
+        echo = peer.write(message, region, offset, immediate=number)
         wrong += number != count % END or not walk.holds(count)
         count += 1
+        if count % MAX_REPLIES == 0:
+            earlier = _keep_pace(earlier, echo)
+
+
+def _keep_pace(earlier: Operation | None, latest: Operation) -> Operation:
+    """Replies that the peer never takes would pile up. Those that it does are long done."""
+    if earlier:
+        earlier.wait(PATIENCE)
+    return latest

@@ -59,7 +59,7 @@ def _resolve_plane(name: str, interfaces: dict[str, list[IPAddress]]) -> LocalPl
         raise ConfigError(f"no interface or address {name!r}: this host has {known}") from None
     if isinstance(address, ipaddress.IPv6Address) and address.ipv4_mapped:
         address = address.ipv4_mapped
-    if not _can_be_plane(address):
+    if not can_be_plane(address):
         raise ConfigError(f"{name!r} cannot be a plane: give an interface or one of its addresses")
     owner = next((key for key, owned in interfaces.items() if address in owned), None)
     return LocalPlane(address, owner, by_name=False)
@@ -73,14 +73,14 @@ def parse_peer(addresses: str | Iterable[str]) -> list[IPAddress]:
             address = ipaddress.ip_address(text.strip().strip("[]"))
         except ValueError:
             raise ConfigError(f"{text!r} is not an IP address") from None
-        if not _can_be_plane(address):
+        if not can_be_plane(address):
             raise ConfigError(f"{text!r} cannot be a peer's address")
         found.append(address)
     return found
 
 
-def _can_be_plane(address: IPAddress) -> bool:
-    link_local = address.version == 6 and address.is_link_local
+def can_be_plane(address: IPAddress) -> bool:
+    link_local = address.version == 6 and (address.is_link_local or address.scope_id)
     return not (address.is_unspecified or address.is_multicast or link_local)
 
 

@@ -7,7 +7,7 @@ import secrets
 import socket
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol
 
 from plait.errors import ConfigError, MismatchError, SetupError
@@ -42,12 +42,15 @@ class Channel(ABC):
 
     def __init__(self, peer: str, timeout: float) -> None:
         self.peer = peer
+        self.check_wanted: Callable[[], None] = lambda: None
+        """Raises to call set-up off."""
         self.renew(timeout)
 
     def renew(self, timeout: float) -> None:
         self._timeout, self._deadline = timeout, time.monotonic() + timeout
 
     def time_left(self) -> float:
+        self.check_wanted()
         left = self._deadline - time.monotonic()
         if left <= 0:
             raise self.too_slow()
@@ -102,6 +105,7 @@ class TcpChannel(Channel):
     def dial(self, addresses: list[IPAddress], port: int) -> None:
         """Keeps trying until the deadline, since the two ends of a job start in any order."""
         while True:
+            self.check_wanted()
             for index, address in enumerate(addresses):
                 self.close()
                 left = self._deadline - time.monotonic()

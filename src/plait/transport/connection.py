@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 # Immediates that a peer may send before the program here has taken any.
 IMMEDIATE_CREDITS = 1024
+MAX_UNREAD = 4 * IMMEDIATE_CREDITS  # tags that have stopped blur the count
 LINGER = 1.0  # seconds to wait for the peer's goodbye
 _BRIEF_LINGER = 0.05  # where none may come: time enough for our last acknowledgments to leave
 
@@ -41,6 +42,7 @@ class Connection(Verbs):
         "_final_stats",
         "_granted",
         "_handlers",
+        "_heard_goodbye",
         "_last_pulse",
         "_mail_before_goodbye",
         "_mail_key",
@@ -76,7 +78,7 @@ class Connection(Verbs):
         # For services: by key, who takes an immediate; and who is given the timeout of `close`.
         self._handlers: dict[int, Callable[[int], None]] | None = None
         self._before_closing: tuple[Callable[[float, Connection], None], ...] = ()
-        self._said_goodbye = self._mail_before_goodbye = False
+        self._said_goodbye = self._heard_goodbye = self._mail_before_goodbye = False
         self._tuning: Tuning | None = None
         self._final_stats: ConnectionStats | None = None
 
@@ -154,7 +156,7 @@ class Connection(Verbs):
                 try:
                     self._reactor.driver.post_receives(self._qp, self._taken)
                     if self._mailbox:
-                        self._mailbox.send({"kind": "credits", "count": self._taken})
+                        self._post_mail({"kind": "credits", "count": self._taken})
                 except BaseException:
                     self._abandon()
                     raise
@@ -190,10 +192,18 @@ class Connection(Verbs):
             if self._ended():
                 raise self._end_error()
             try:
-                self._mail.send(message)
+                self._post_mail(message)
             except BaseException:
                 self._abandon()
                 raise
+            if self._failure:
+                raise self._end_error()
+
+    def _post_mail(self, message: Message) -> None:
+        try:
+            self._mail.send(message)
+        except MessageError as error:
+            self._reject(error)
 
     def _receive(self, kind: str, timeout: float, **fields: object) -> Message:
         """Takes the oldest message of this kind that has these values."""
@@ -231,57 +241,88 @@ class Connection(Verbs):
             reactor.pause(min(pause := min(2 * pause, 0.1), left))
 
     def _on_mail(self, immediate: int) -> None:
+        if self._failure:  # this had arrived before we rejected the peer
+            return
         try:
-            for message in self._mail.receive(immediate):
-                self._on_message(message)
+            for message, size in self._mail.receive(immediate):
+                self._on_message(message, size)
         except MessageError as error:
             self._reject(error)
         self._advance_closing()
-
-    def _serve(self, key: int, immediate: int) -> None:
-        assert self._handlers
-        try:
-            self._handlers[key](immediate)
-        except MessageError as error:
-            self._reject(error)
 
     def _reject(self, error: MessageError) -> None:
         self._fail(errors.ProtocolError(f"{self.peer} sent {error}"))
         self._reactor.driver.fail(self._qp, _Status.peer_invalid_request)
 
-    def _on_message(self, message: Message) -> None:
+    def _on_message(self, message: Message, size: int) -> None:
         kind = messages.read(message, "kind", str)
         if kind == "credits":
             self._granted += (count := messages.read_int(message, "count", 1, 1 << 20))
             self._writer.add_credits(count)
         elif kind in ("lookup", "service"):
-            name, ask = (
-                messages.read(message, "name", str),
-                messages.read_int(message, "ask", 0, 2**63),
-            )
-            answer: Message = {}
-            if kind == "lookup":
-                answer = self._station.regions.describe(name)
-            elif serve := self._station.services.get(name):
-                answer = serve(self, message)
-            self._mail.send(answer | {"kind": "region", "ask": ask})
+            ask = messages.read_int(message, "ask", 0, 2**63)
+            self._mail.send(self._answer(kind, message) | {"kind": "region", "ask": ask})
         elif kind == "goodbye":
-            if "immediates" in message:
-                self._promised = messages.read_int(message, "immediates", 0, 2**63)
-            self._waker_list().append(self._accept_goodbye)
-            self._accept_goodbye()
+            self._on_goodbye(message)
         else:
             if kind == "region" and "key" in message:
-                messages.read_int(message, "key", 0, 2**32 - 1)
+                messages.read_key(message)
                 messages.read_int(message, "size", 0, 2**64 - 1)
-            self._mail.keep(message)
+            self._mail.keep(message, size)
+
+    def _answer(self, kind: str, question: Message) -> Message:
+        name = messages.read(question, "name", str)
+        if kind == "lookup":
+            return self._station.regions.describe(name)
+        serve = self._station.services.get(name)
+        return serve(self, question) if serve else {}
+
+    # Services.
+
+    def _add_handlers(self) -> dict[int, Callable[[int], None]]:
+        """Where a service says, by key, who takes an immediate."""
+        if self._handlers is None:
+            self._handlers = {}
+            self._enforce_credits()
+        return self._handlers
+
+    def _enforce_credits(self) -> None:
+        """For whoever has the engine admit more immediates, which a peer could spend on ours."""
+        self._waker_list().append(self._check_credits)
+
+    def _check_credits(self) -> None:
+        if self._failure:
+            self._waker_list().remove(self._check_credits)
+        elif self._unread() > MAX_UNREAD:
+            self._reject(MessageError("too many immediates"))
+
+    def _unread(self) -> int:
+        return sum(map(len, self._immediates.values()))
+
+    def _serve(self, key: int, immediate: int) -> None:
+        assert self._handlers
+        if self._failure:
+            return
+        try:
+            self._handlers[key](immediate)
+        except MessageError as error:
+            self._reject(error)
 
     # The end. Each side says goodbye once its own requests are done, and answers until it has heard
     # the other's: so nobody leaves while the peer still needs an acknowledgment.
 
+    def _on_goodbye(self, goodbye: Message) -> None:
+        if self._heard_goodbye:
+            raise MessageError("a second goodbye")
+        self._heard_goodbye = True
+        if "immediates" in goodbye:
+            self._promised = messages.read_int(goodbye, "immediates", 0, 2**63)
+        self._waker_list().append(self._accept_goodbye)
+        self._accept_goodbye()
+
     def _accept_goodbye(self) -> None:
         """A read's immediate comes with the ACK of its data, which the goodbye may overtake."""
-        arrived = self._returned + self._taken + sum(map(len, self._immediates.values()))
+        arrived = self._returned + self._taken + self._unread()
         complete = arrived >= self._promised or self._refused  # a refusal may have cost some
         if complete and not self._peer_closed:
             self._waker_list().remove(self._accept_goodbye)
@@ -307,7 +348,7 @@ class Connection(Verbs):
             goodbye: Message = {"kind": "goodbye"}
             if self._station.dialect.has_verbs:
                 goodbye["immediates"] = self._granted - self._writer.credits
-            self._mailbox.send(goodbye)
+            self._post_mail(goodbye)
         elif self._peer_closed and self._mailbox.delivered:
             self._release()
 

@@ -8,16 +8,16 @@ from typing import Protocol, TypeVar, cast
 from plait import _core
 from plait.errors import MismatchError, SetupError
 from plait.transport import mailbox as mail
+from plait.transport.addresses import can_be_plane
 from plait.transport.channels import Channel
 from plait.transport.connection import IMMEDIATE_CREDITS, Connection
 from plait.transport.dialects import MAX_QP, Dialect
 from plait.transport.medium import Peer
 from plait.transport.messages import Message, MessageError, printable, read, read_int
 from plait.transport.reactor import log
-from plait.transport.regions import RemoteRegion
 from plait.transport.sockets import Attachment
 from plait.transport.station import Station
-from plait.transport.stream import MAX_RING_SIZE
+from plait.transport.stream import read_ring
 from plait.transport.survey import Finding
 
 _SURVEY_LIFE = 1.0  # seconds for which further connections to a peer go by the same survey
@@ -57,10 +57,7 @@ def set_up(station: Station, channel: OtherEnd) -> Steps[Connection]:
         # Once this has come, the peer knows our addresses and will answer probes.
         theirs = yield _describe_queue_pair(station, qp, psn, mailbox)
         setup = _read_queue_pair(dialect, theirs)
-        mailbox.peer_ring = RemoteRegion(
-            read_int(theirs, "mailbox_key", 0, 2**32 - 1),
-            read_int(theirs, "mailbox_size", 16, MAX_RING_SIZE),
-        )
+        mailbox.peer_ring = read_ring(theirs, "mailbox_key", "mailbox_size")
         credits = read_int(theirs, "credits", 1, 1 << 20)
 
         findings = _survey(station, channel, peer)
@@ -134,6 +131,8 @@ def _read_plane(plane: object) -> Attachment:
         address = ipaddress.ip_address(read(plane, "address", str))
     except ValueError:
         raise MessageError("a plane without an IP address") from None
+    if not can_be_plane(address):
+        raise MessageError("a plane whose address is not that of one host")
     first = read_int(plane, "first_source_port", 1, 65535)
     count = read_int(plane, "source_ports", 1, 65536 - first)
     return Attachment(address, read_int(plane, "port", 1, 65535), first, count)

@@ -1,6 +1,7 @@
 """The small JSON messages of set-up and of the mailbox: framing, and reading them warily."""
 
 import json
+import reprlib
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -55,6 +56,12 @@ def read_int(message: object, name: str, low: int, high: int) -> int:
     return value
 
 
+def read_key(message: object, name: str = "key") -> int:
+    return read_int(message, name, 0, 2**32 - 1)
+
+
 def printable(text: object, limit: int = 200) -> str:
     """A peer's text, made safe to show on one line of a terminal."""
+    if isinstance(text, list | dict):  # which may be nested too deeply for `str`
+        text = reprlib.repr(text)
     return "".join(c if c.isprintable() else "?" for c in str(text)[:limit])

@@ -72,8 +72,10 @@ class QueuePair(ABC):
         return self._wakers
 
     def _wake(self) -> None:
-        for wake in tuple(self._wakers or ()):
-            wake()
+        wakers = self._wakers or ()
+        for wake in tuple(wakers):
+            if wake in wakers:  # else an earlier one has failed the connection, and so woken it
+                wake()
 
     # The failure of one tag.
 

@@ -99,7 +99,7 @@ class RegionTable:
         else:
             check_range("key", key, 0, 2**32 - 1)
             if not self._medium.driver.add_region(key, buffer, 0, rights):
-                raise ConfigError(f"a region with key {key} is already registered")
+                raise ConfigError("a region with that key is already registered")
         region = Region(self, key, buffer.size, name)
         self._by_key[region.key] = region
         if name is not None:

@@ -9,16 +9,26 @@ from typing import Protocol
 
 from plait import _core
 from plait.transport.medium import Medium
-from plait.transport.messages import MessageError
+from plait.transport.messages import Message, MessageError, read_int, read_key
 from plait.transport.reactor import end_if_failed
 from plait.transport.regions import RemoteRegion, expose
 
 MAX_RING_SIZE = 1 << 15  # counts in an immediate have 16 bits
+_LEAST_RING_SIZE = 16
+_COST_OF_A_WRITE = 256  # bytes, about, that each holds until it is acknowledged
+MAX_UNACKNOWLEDGED = 1 << 16  # writes, which is more than any ring holds
 
 
 def most_unread_writes(ring_size: int) -> int:
     """Every write holds a byte of the ring, but for the few that only report room."""
     return ring_size + 8
+
+
+def read_ring(message: Message, key: str, size: str) -> RemoteRegion:
+    """The peer's ring, from the fields of these names."""
+    return RemoteRegion(
+        read_key(message, key), read_int(message, size, _LEAST_RING_SIZE, MAX_RING_SIZE)
+    )
 
 
 class Watcher(Protocol):
@@ -27,6 +37,7 @@ class Watcher(Protocol):
 
 class Stream:
     __slots__ = (
+        "_acknowledged",
         "_driver",
         "_outbox",
         "_peer_read",
@@ -48,8 +59,8 @@ class Stream:
         self._driver, self._qp, self._tag = medium.driver, qp, tag
         self._ring = bytearray(size)
         self.key = expose(medium, _core.Buffer(self._ring, True), only_qp=qp)
-        self._outbox = b""
-        self._written = self._peer_read = self._read = self._reported = 0
+        self._outbox = bytearray()
+        self._written = self._acknowledged = self._peer_read = self._read = self._reported = 0
         self._unacknowledged: list[int] = []  # where each write ends
         self._watched: tuple[tuple[int, Watcher], ...] = ()
         self.on_delivered: Callable[[], None] | None = None
@@ -59,7 +70,13 @@ class Stream:
         """Whether the peer has everything that was sent."""
         return not self._outbox and not self._unacknowledged
 
-    def write(self, data: bytes, watcher: Watcher | None = None) -> None:
+    @property
+    def backlog(self) -> int:
+        """The memory that is held because the peer has yet to read, or to acknowledge."""
+        under_way = self._written - self._acknowledged
+        return len(self._outbox) + under_way + _COST_OF_A_WRITE * len(self._unacknowledged)
+
+    def write(self, data: bytes | bytearray, watcher: Watcher | None = None) -> None:
         """The watcher hears of the completion of the write that carries the last byte."""
         self._outbox += data
         if watcher:
@@ -73,6 +90,8 @@ class Stream:
         self._peer_read += (immediate - self._peer_read) % 65536
         if start + size > len(ring) or self._peer_read > self._written:
             raise MessageError("a write outside the mailbox")
+        if len(self._unacknowledged) > MAX_UNACKNOWLEDGED:
+            raise MessageError("messages without acknowledging ours")
         data = ring[start : start + size]
         self._read += size
         self._flush()
@@ -85,9 +104,10 @@ class Stream:
 
     def _flush(self) -> None:
         ring = self.peer_ring.size
-        while self._outbox and (room := ring - (self._written - self._peer_read)):
+        while self._outbox and (room := ring - (self._written - self._peer_read)) > 0:
             size = min(room, ring - self._written % ring)
-            chunk, self._outbox = self._outbox[:size], self._outbox[size:]
+            chunk = bytes(self._outbox[:size])
+            del self._outbox[:size]
             self._write(chunk)
 
     def _write(self, chunk: bytes) -> None:
@@ -103,8 +123,9 @@ class Stream:
 
     def _finish(self, status: int) -> None:
         end_if_failed(self._driver, self._qp, status)
-        end = self._unacknowledged.pop(0) if self._unacknowledged else 0
-        while self._watched and self._watched[0][0] <= end:
+        if self._unacknowledged:
+            self._acknowledged = self._unacknowledged.pop(0)
+        while self._watched and self._watched[0][0] <= self._acknowledged:
             (_, watcher), self._watched = self._watched[0], self._watched[1:]
             watcher._finish(status)
         if self.on_delivered and self.delivered:

@@ -7,12 +7,11 @@ from plait.errors import SetupError
 from plait.transport.addresses import LocalPlane, interface_mtu
 from plait.transport.dialects import Dialect
 from plait.transport.medium import Peer
+from plait.transport.pmtu import fitting_pmtus, overhead
 from plait.transport.reactor import Reactor
 from plait.transport.sockets import route_mtu
 from plait.transport.srv6 import OUTER_HEADER
 
-_IP_HEADER = {4: 20, 6: 40}
-_UDP_AND_CRC = 8 + 4
 _PATIENCE = 0.3  # seconds that the other planes get, after the first answer
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.025
 
@@ -78,10 +77,10 @@ def _allowed_pmtus(
 ) -> list[int]:
     address = peer.planes[port].address
     mtu = (None if encapsulated else route_mtu(plane, address)) or interface_mtu(plane)
-    overhead = _IP_HEADER[address.version] + _UDP_AND_CRC + dialect.data_header
-    overhead += OUTER_HEADER * encapsulated
-    allowed = [pmtu for pmtu in dialect.pmtus if mtu is None or pmtu + overhead <= mtu]
-    if not allowed:
-        least = dialect.pmtus[-1] + overhead
-        raise SetupError(f"plane {port} has an MTU of {mtu}, and needs {least}")
-    return allowed
+    if mtu is None:
+        return list(dialect.pmtus)
+    outer = OUTER_HEADER * encapsulated
+    if allowed := fitting_pmtus(dialect, address.version, mtu - outer):
+        return allowed
+    least = dialect.pmtus[-1] + overhead(dialect, address.version) + outer
+    raise SetupError(f"plane {port} has an MTU of {mtu}, and needs {least}")

@@ -21,6 +21,7 @@ import msgspec
 
 from plait.commit.files.failures import FileError
 from plait.commit.files.interrupts import Interrupts
+from plait.commit.protocol import Count
 from plait.errors import PlaitError, ProtocolError, TransferError, WaitTimeoutError
 from plait.transport.connection import Connection
 from plait.transport.messages import printable
@@ -43,16 +44,16 @@ class Note(msgspec.Struct, tag=True):
 
 
 class Offer(Note):
-    version: int
+    version: Count
 
 
 class Welcome(Note):
-    ticket: int
+    ticket: Count
     """Tells this sender's writes from those of one before or after."""
 
 
 class Holding(Note):
-    blocks: int
+    blocks: Count
     """For the first so many, a claim is worth a try."""
 
 
@@ -164,7 +165,7 @@ class Dialogue:
             return False
         try:
             note = msgspec.convert(mail.get("note"), _AnyNote)
-        except msgspec.ValidationError:
+        except (msgspec.ValidationError, UnicodeError):
             raise ProtocolError(f"{self.peer} sent a message that cannot be read") from None
         self._last_progress = time.monotonic()
         if isinstance(note, Failed):

@@ -12,6 +12,7 @@ from plait.units import format_size
 
 RESERVED = b".plait-partial-"
 MAX_SIZE = 64 << 20  # encoded
+MAX_ENTRIES = 1 << 22  # about what fits that size, if the entries are real
 _MAX_PATH = 4000  # leaves the receiver room for a prefix within PATH_MAX
 _MAX_DEPTH = 256
 
@@ -32,6 +33,9 @@ class Entry(msgspec.Struct, array_like=True, frozen=True, gc=False):
     target: bytes = b""
 
 
+_Entries = Annotated[list[Entry], msgspec.Meta(max_length=MAX_ENTRIES)]
+
+
 class Manifest:
     """A file, or a folder and all that is in it. A folder comes before its contents."""
 
@@ -43,17 +47,18 @@ class Manifest:
 
     def encode(self) -> bytes:
         encoded = msgspec.msgpack.encode(self.entries)
-        if len(encoded) > MAX_SIZE:
+        if len(encoded) > MAX_SIZE or len(self.entries) > MAX_ENTRIES:
             raise ConfigError(
                 f"the list of {len(self.entries):,} names in {shown(self.name)} "
-                f"is over the limit of {format_size(MAX_SIZE)}: send it in parts"
+                f"is over the limit of {format_size(MAX_SIZE)} or {MAX_ENTRIES:,} names: "
+                "send it in parts"
             )
         return encoded
 
     @classmethod
     def decode(cls, encoded: bytes | memoryview) -> Self:
         try:
-            return cls(msgspec.msgpack.decode(encoded, type=list[Entry]))
+            return cls(msgspec.msgpack.decode(encoded, type=_Entries))
         except (msgspec.DecodeError, RecursionError):
             raise ConfigError("the list of files cannot be read") from None
 
@@ -65,15 +70,18 @@ def _check(entries: list[Entry]) -> None:
         raise ConfigError(f"names that start with {shown(RESERVED)} are for unfinished transfers")
     kinds: dict[bytes, Kind] = {}
     for entry in entries:
-        folder, slash, name = entry.path.rpartition(b"/")
-        in_place = kinds.get(folder) is Kind.FOLDER if kinds else not slash
-        if not in_place or name in (b"", b".", b"..") or b"\0" in name or entry.path in kinds:
-            raise ConfigError(f"'{shown(entry.path)}' is not a new name inside the transfer")
-        if len(entry.path) > _MAX_PATH or entry.path.count(b"/") > _MAX_DEPTH:
+        if (
+            max(len(entry.path), len(entry.target)) > _MAX_PATH
+            or entry.path.count(b"/") > _MAX_DEPTH
+        ):
             raise ConfigError(
                 f"{shown(entry.path[:100])}... is over {_MAX_PATH:,} bytes long "
                 f"or {_MAX_DEPTH} folders deep"
             )
+        folder, slash, name = entry.path.rpartition(b"/")
+        in_place = kinds.get(folder) is Kind.FOLDER if kinds else not slash
+        if not in_place or name in (b"", b".", b"..") or b"\0" in name or entry.path in kinds:
+            raise ConfigError(f"'{shown(entry.path)}' is not a new name inside the transfer")
         if entry.kind is Kind.LINK and not _stays_inside(entry):
             raise ConfigError(
                 f"the link {shown(entry.path)} points to {shown(entry.target)}, "

@@ -144,16 +144,22 @@ def _lock(home: Folder, place: bytes) -> Iterator[Folder]:
     with home.enter(place) as folder:
         if not _is_ours(folder):
             raise FileError(f"{shown(folder.path)} belongs to another user")
-        if any(name.startswith(_ANY_VERSION) and name != _VERSION for name in folder.names()):
-            raise FileError(
-                f"{shown(folder.path)} was left by another version of plait: "
-                "finish with that version, or remove it"
-            )
+        _check_version(folder)
         with folder.open(_VERSION, os.O_RDWR | os.O_CREAT) as lock:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if not os.fstat(lock).st_nlink:
                 raise FileNotFoundError
             yield folder
+
+
+def _check_version(folder: Folder) -> None:
+    for name in folder.names():
+        if name.startswith(_ANY_VERSION) and name != _VERSION:
+            raise FileError(
+                f"{shown(folder.path)} was left by another version of plait: it has "
+                f"{shown(name)} of the partial transfer format, and this one {shown(_VERSION)}; "
+                "finish with that version, or remove it"
+            )
 
 
 def _is_ours(folder: Folder) -> bool:

@@ -21,6 +21,9 @@ from plait.errors import ConfigError, PlaitError, ProtocolError
 from plait.transport.endpoint import Endpoint
 from plait.transport.listener import Listener
 
+MAX_QUEUE = 1024  # senders who are told to wait. Later ones stay with the listener
+_MAX_STAGING = 512 << 20  # bytes. The sender whose turn it is needs about 64 MiB
+
 
 class Server:
     """Receives into `home`. A sender has `timeout` seconds to say what it has come for."""
@@ -31,6 +34,7 @@ class Server:
         self._queue: deque[Dialogue] = deque()
         self._gate = Gate()
         self._receiver = Receiver(endpoint)
+        self._receiver._site.quota.limit = _MAX_STAGING
         for name, size in ((notes.MANIFEST, manifests.MAX_SIZE), (notes.BLOCKS, BLOCK_SIZE)):
             self._receiver.declare(name, b"", validators=[self._admit], max_size=HEADER.size + size)
 
@@ -84,7 +88,7 @@ class Server:
     def _tend_queue(self) -> None:
         """Tells the senders who wait their turn that the one before them is getting on."""
         with contextlib.suppress(PlaitError):
-            while True:
+            while len(self._queue) < MAX_QUEUE:
                 self._queue.append(Dialogue(self._listener.accept(0), self._tend_queue))
         for waiting in list(self._queue):
             try:

@@ -67,7 +67,7 @@ class _Flight(NamedTuple):
 
 class _Stream:
     def __init__(self, dialogue: Dialogue, ticket: int, transfer: Transfer) -> None:
-        self._dialogue, self._ticket, self._transfer = dialogue, ticket % 2**64, transfer
+        self._dialogue, self._ticket, self._transfer = dialogue, ticket, transfer
         self._sender = Sender(dialogue.connection, chunk_size=_LONGEST)
         self._flights: deque[_Flight] = deque()
         self._spare: list[memoryview] = []
