@@ -75,8 +75,7 @@ def test_it_sends_one_datagram_on_loopback_and_nothing_else(testbed):
     rows = [line.split() for line in output(bed.on("a", "cat", "/proc/net/snmp")).splitlines()]
     names, counts = (row for row in rows if row[0] == "Ip:")
     assert counts[names.index("OutRequests")] == "1"
-    (lo,) = json.loads(output(bed.on("a", "ip", "-json", "-statistics", "link", "show", "lo")))
-    assert lo["stats64"]["tx"]["packets"] > 0
+    assert counts[names.index("InDelivers")] == "1"
 
 
 def test_it_leaves_no_descriptor_open():

@@ -133,3 +133,9 @@ def test_the_error_is_both_bad_input_and_a_failed_import(monkeypatch):
     error = pickle.loads(pickle.dumps(caught.value))
     assert isinstance(error, plait.ConfigError)
     assert str(error).endswith(f"plait[report]: {extras.REPORT.command()}")
+
+
+def test_importing_the_backend_without_pytorch():
+    code = "import sys; sys.modules['torch'] = None; import plait.torch"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60)
+    assert done.stderr.endswith(f"PyTorch, of the extra plait[torch]: {extras.TORCH.command()}\n")

@@ -19,8 +19,7 @@ from plait.sim.sweeps.local import cores
 from plait.transport.addresses import _interface_addresses as interface_addresses
 from plait.transport.addresses import resolve_planes
 from plait.transport.endpoint import Endpoint
-from plait.transport.sockets import _UDP_SEGMENT as UDP_SEGMENT
-from plait.transport.sockets import open_planes
+from plait.transport.sockets import UDP_SEGMENT, open_planes
 
 T = TypeVar("T")
 
@@ -97,12 +96,11 @@ def _try_sockets() -> Sockets:
     opened = open_planes(
         resolve_planes("127.0.0.1"), udp_port=0, entropies=1, buffer=asked, offload=True, srv6=False
     )
-    if opened.link_monitor >= 0:
-        os.close(opened.link_monitor)
     (plane,) = opened.sockets
     with (
-        socket.socket(fileno=plane.receiver) as receiver,
-        socket.socket(fileno=plane.senders[0]) as sender,
+        contextlib.closing(opened),
+        socket.socket(fileno=os.dup(plane.receiver)) as receiver,
+        socket.socket(fileno=os.dup(plane.senders[0])) as sender,
     ):
         received = None
         receiver.settimeout(1)

@@ -1,15 +1,7 @@
 """A page as HTML, with Plotly's script inside it."""
 
-from importlib.util import find_spec
-
 import plait
 from plait.report.page import Page
-
-INSTALL = "pip install 'plait[report]'"
-
-
-def installed() -> bool:
-    return all(map(find_spec, ("plotly", "jinja2")))
 
 
 def render(page: Page, *, command: str = "", header: bool = True) -> str:
