@@ -111,6 +111,7 @@ def test_two_peers_at_one_address_need_their_source_ports(endpoint):
         ("mrc", {"peer_mpr": 0}, "peer_mpr must be"),
         ("metaroce", {"tags": []}, "at least one tag"),
         ("metaroce", {"tags": [256]}, "a tag must be"),
+        ("metaroce", {"tags": [[1]]}, "a tag must be"),
         ("metaroce", {"tags": {0: 1}}, "a pair"),
         ("metaroce", {"udp_port": 0}, "udp_port must be"),
         ("metaroce", {"udp_port": [1, 2]}, "each of 1 planes"),

@@ -121,7 +121,7 @@ class Link:
         if self.connection._ended():
             self.end()
         if self.connection._failure:
-            self.connection._waker_list().remove(self._watch)
+            self.connection._stop_waking(self._watch)
             self._stream.close()
 
     def _on_immediate(self, immediate: int) -> None:

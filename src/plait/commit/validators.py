@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -13,11 +12,10 @@ from numpy.typing import DTypeLike, NDArray
 from plait.commit.protocol import Refused
 from plait.commit.regions import Candidate, Validator
 from plait.errors import ConfigError
+from plait.transport.reactor import log
 
 MAX_REASON = 1000
 _SLICE = 1 << 16  # elements at a time, which keeps temporaries in the cache
-
-log = logging.getLogger("plait")
 
 
 def objection(validators: Iterable[Validator], candidate: Candidate) -> str | None:

@@ -93,11 +93,12 @@ def _first_psns(dialect: Dialect, psns: tuple[int, int]) -> dict[str, int]:
 def _tag_setups(dialect: Dialect, tags: Tags, psns: tuple[int, int]) -> list[_core.TagSetup]:
     if not isinstance(tags, Iterable) or not tags:
         raise ConfigError(f"tags must list at least one tag, and is {tags!r}")
-    setups = []
-    for tag, starts in (tags if isinstance(tags, Mapping) else dict.fromkeys(tags, psns)).items():
+    setups = {}
+    for tag in tags:
         check_range("a tag", tag, 0, _ALL_TAGS[-1])
-        setups.append(fill(_core.TagSetup(), {"tag": tag} | _first_psns(dialect, starts)))
-    return setups
+        starts = tags[tag] if isinstance(tags, Mapping) else psns
+        setups[tag] = fill(_core.TagSetup(), {"tag": tag} | _first_psns(dialect, starts))
+    return list(setups.values())
 
 
 def _peer_limits(dialect: Dialect, given: Mapping[str, int]) -> dict[str, int]:

@@ -292,7 +292,7 @@ class Connection(Verbs):
 
     def _check_credits(self) -> None:
         if self._failure:
-            self._waker_list().remove(self._check_credits)
+            self._stop_waking(self._check_credits)
         elif self._unread() > MAX_UNREAD:
             self._reject(MessageError("too many immediates"))
 
@@ -325,7 +325,7 @@ class Connection(Verbs):
         arrived = self._returned + self._taken + self._unread()
         complete = arrived >= self._promised or self._refused  # a refusal may have cost some
         if complete and not self._peer_closed:
-            self._waker_list().remove(self._accept_goodbye)
+            self._stop_waking(self._accept_goodbye)
             self._peer_closed, self._writable = True, False
             self._writer.drop_backlog(_Status.closed)
             self._wake()

@@ -72,10 +72,13 @@ class QueuePair(ABC):
         return self._wakers
 
     def _wake(self) -> None:
-        wakers = self._wakers or ()
-        for wake in tuple(wakers):
-            if wake in wakers:  # else an earlier one has failed the connection, and so woken it
-                wake()
+        for wake in tuple(self._wakers or ()):
+            wake()
+
+    def _stop_waking(self, waker: Waker) -> None:
+        """It may be gone already: a waker that ends the connection wakes the others early."""
+        if waker in (wakers := self._waker_list()):
+            wakers.remove(waker)
 
     # The failure of one tag.
 
