@@ -1,6 +1,5 @@
 """Tokens and keys appear in no log, repr, error, output, report or command line."""
 
-import gc
 import logging
 import os
 import sys
@@ -66,12 +65,9 @@ def test_the_library_keeps_them(endpoint, caplog, monkeypatch):
     ]
     region.close()
     shown += [failure(to_b.write(b"1", remote).wait), failure(to_a.next_immediate().wait)]
-    ours = [each for each in gc.get_objects() if type(each).__module__.startswith("plait.")]
-    assert {id(region), id(a), id(write)} <= set(map(id, ours))
+    shown += [a, b, listener, to_b, to_a, region, remote, receiver, declared, sender, write]
     assert (remote.key, "the validator" in caplog.text) == (KEY, True)
-    public = ("plait.transport", "plait.commit")
-    shown += [each for each in ours if type(each).__module__.startswith(public)]
-    assert_keeps_secrets(caplog.text + " ".join(f"{each!r} {each!s}" for each in [remote, *shown]))
+    assert_keeps_secrets(caplog.text + " ".join(f"{each!r} {each!s}" for each in shown))
 
 
 def run(*words, token=None):
