@@ -85,19 +85,16 @@ PATHS = '{\n  "version": 1,\n  "dscp": {"control": 48},\n  "paths": {"fd00::a": 
 PAIR = {"fabric": {"hosts": 2}, "traffic": {"pattern": "incast", "size": 1}}
 
 
+def stored_run(folder):
+    """The file in which a sweep keeps its one run."""
+    if not (folder / "runs").exists():
+        sweep(PAIR, {"seed": [1]}, out=folder)
+    return next(folder.glob("runs/*"))
+
+
 def read_stored_run(path):
-    """The file takes the place of the one in which a sweep kept its run."""
-    out = path.parent / "out"
-    shutil.copytree(stored_sweep(path.parent), out, dirs_exist_ok=True)
-    shutil.copy(path, next(out.glob("runs/*")))
-    return sweep(PAIR, {"seed": [1]}, out=out).summary()
-
-
-def stored_sweep(folder, made=[]):  # noqa: B006
-    if not made:
-        sweep(PAIR, {"seed": [1]}, out=folder / "first")
-        made.append(folder / "first")
-    return made[0]
+    shutil.copy(path, stored_run(path.parent))
+    return sweep(PAIR, {"seed": [1]}, out=path.parent).summary()
 
 
 def read_accelerator(path):
@@ -154,7 +151,7 @@ def kind(request, tmp_path_factory):
     """Its name, a clean text, what reads a text, and the clean one's result."""
     folder = tmp_path_factory.mktemp("files")
     clean, reader = KINDS[request.param]
-    clean = clean or next(stored_sweep(folder).glob("runs/*")).read_text()
+    clean = clean or stored_run(folder).read_text()
 
     def read(saved):
         (folder / "f.yaml").write_bytes(saved if isinstance(saved, bytes) else saved.encode())
