@@ -15,7 +15,7 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)  # there are none, and Clang may come without its scanner
 
-# Ninja starts a compiler for every core, whatever the memory. The largest file takes 0.7 GB.
+# Ninja starts a compiler for every core, whatever the memory. The largest file takes 0.4 GB.
 cmake_host_system_information(RESULT megabytes QUERY AVAILABLE_PHYSICAL_MEMORY)
 if(EXISTS /sys/fs/cgroup/memory.max)  # a container's limit
   file(STRINGS /sys/fs/cgroup/memory.max limit REGEX "^[0-9]+$")
@@ -23,7 +23,7 @@ if(EXISTS /sys/fs/cgroup/memory.max)  # a container's limit
     math(EXPR megabytes "${limit} >> 20")
   endif()
 endif()
-math(EXPR compilers "${megabytes} / 800")
+math(EXPR compilers "${megabytes} / 600")
 if(compilers LESS 1)
   set(compilers 1)
 endif()
