@@ -15,13 +15,12 @@ from plait.collectives.calls import Shape, check_rank, prepare
 from plait.collectives.checks import MOST_AUDITED_RANKS, CommunicatorStats, level_named
 from plait.collectives.costs import Costs
 from plait.collectives.language import Algorithm
-from plait.collectives.mesh import Mesh, Rounds
+from plait.collectives.mesh import Mesh, OtherRank, Rounds
 from plait.collectives.plan import Collective
 from plait.collectives.planner import Planner
 from plait.collectives.work import Work
 from plait.errors import ClosedError, ConfigError, TransferError
 from plait.transport.connection import LINGER
-from plait.transport.handshake import OtherEnd
 from plait.transport.station import Station
 
 T = TypeVar("T")
@@ -53,7 +52,7 @@ class Group:
         self._stats = CommunicatorStats({}, {})
         self._closed = False
 
-    def connect(self, ends: Mapping[int, OtherEnd]) -> Rounds[None]:
+    def connect(self, ends: Mapping[int, OtherRank]) -> Rounds[None]:
         mesh, station, executor = self.mesh, self._station, None
         try:
             yield from mesh.connect(ends)

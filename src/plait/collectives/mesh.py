@@ -4,7 +4,7 @@ import contextlib
 import mmap
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar, cast
+from typing import Protocol, TypeVar, cast
 
 from plait import _core
 from plait.errors import MismatchError
@@ -25,6 +25,11 @@ _LONGEST_SLICE, _SHORTEST_SLICE = 256 << 10, 16 << 10
 _SLICES_OF_ALL_PEERS = 8 << 20
 
 
+class OtherRank(OtherEnd, Protocol):
+    def blame(self) -> contextlib.AbstractContextManager[None]:
+        """Names this rank in the error, if its message cannot be read."""
+
+
 @dataclass
 class Mesh:
     station: Station
@@ -43,7 +48,7 @@ class Mesh:
         geometry.lanes, geometry.slice = _LANES, max(_SHORTEST_SLICE, min(share, _LONGEST_SLICE))
         return geometry
 
-    def connect(self, ends: Mapping[int, OtherEnd]) -> Rounds[None]:
+    def connect(self, ends: Mapping[int, OtherRank]) -> Rounds[None]:
         """All pairs go through each step of set-up together."""
         with contextlib.ExitStack() as unfinished:
             steps = {
@@ -55,12 +60,13 @@ class Mesh:
             while messages:
                 answers, messages = (yield messages), {}
                 for peer, answer in answers.items():
-                    self._check_terms(ends[peer].peer, answer)
-                    try:
-                        messages[peer] = steps[peer].send(answer)
-                    except StopIteration as done:
-                        self.connections[peer] = cast(Connection, done.value)
-        yield from self._share_staging()
+                    with ends[peer].blame():
+                        self._check_terms(ends[peer].peer, answer)
+                        try:
+                            messages[peer] = steps[peer].send(answer)
+                        except StopIteration as done:
+                            self.connections[peer] = cast(Connection, done.value)
+        yield from self._share_staging(ends)
 
     def _check_terms(self, peer: str, answer: Message) -> None:
         if answer.get("ranks", self.ranks) != self.ranks:
@@ -70,12 +76,14 @@ class Mesh:
             level = read(answer, "verify", str)
             raise MismatchError(f"{peer} has verify={level!r}, and this rank {own!r}")
 
-    def _share_staging(self) -> Rounds[None]:
+    def _share_staging(self, ends: Mapping[int, OtherRank]) -> Rounds[None]:
         geometry = self.geometry
         for rank in range(self.ranks):
             self.peers.append(peer := _core.GroupPeer())
             self.staging.append(None)
             if connection := self.connections.get(rank):
+                with self.station.reactor.lock:
+                    connection._enforce_credits()  # the executor posts receives without number
                 # Pages that are never written cost nothing.
                 self.staging[rank] = buffer = _core.Buffer(mmap.mmap(-1, geometry.size), True)
                 peer.qp = connection._qp
@@ -87,7 +95,8 @@ class Mesh:
         for rank, answer in answers.items():
             if answer.get("staging") != shape:
                 raise MismatchError(f"{self.connections[rank].peer} runs another version of plait")
-            self.peers[rank].peer_key = read_int(answer, "key", 0, 2**32 - 1)
+            with ends[rank].blame():
+                self.peers[rank].peer_key = read_int(answer, "key", 0, 2**32 - 1)
 
     def close(self, timeout: float) -> None:
         try:
@@ -118,7 +127,7 @@ def meet_through(
     mesh: Mesh,
     name: str,
     timeout: float,
-    rounds: Callable[[Mapping[int, OtherEnd]], Rounds[None]],
+    rounds: Callable[[Mapping[int, OtherRank]], Rounds[None]],
 ) -> None:
     def called(rank: int) -> str:
         return f"rank {rank}" if name == "world" else f"rank {rank} of {name}"

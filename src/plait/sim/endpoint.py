@@ -43,6 +43,9 @@ class LocalEnd:
     def refuse(self, reason: str) -> None:
         """The error that follows reaches the caller by itself."""
 
+    def blame(self) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()  # every end is this very code
+
 
 class SimulatedListener(Listener):
     def __init__(
