@@ -71,12 +71,14 @@ BUGS = [
         "",
     ),
     Bug(
-        "engine: a packet from before a restart is accepted",
-        "core/engine/engine.cpp",
-        "Connection* connection = find(packet.qp());",
-        """Connection* connection = find(packet.qp());
-        for_each_connection([&](Connection& other) {
-          if (!connection && other.node() == packet.envelope.node) connection = &other;
+        "MetaRoCE: a packet from before a restart goes to the host's new connection",
+        "core/engine/metaroce/engine.cpp",
+        "if (!deliver(now, packet) && packet.is_data()) refuse_unknown_qp(packet);",
+        """if (deliver(now, packet) || !packet.is_data()) return;
+        refuse_unknown_qp(packet);
+        for_each_connection([&](engine::Connection& other) {
+          if (other.node() != packet.envelope.node || other.stats().packets_received > 0) return;
+          static_cast<Connection&>(other).receiver.on_data(now, packet);
         });""",
     ),
     Bug(

@@ -96,7 +96,9 @@ async def _phase(cluster, workload, beats, last):
             calm = max(cluster.now, cluster.schedule.healed_at) / 1e6
             deadline.reschedule(calm + _PATIENCE * cluster.timeout)
     except TimeoutError:
-        raise Violation("hang", f"long after healing, {'; '.join(cluster.awaited[:3])}") from None
+        raise Violation(
+            "hang", f"long after healing, {'; '.join(dict.fromkeys(cluster.awaited))}"
+        ) from None
 
 
 def _close(cluster, workload):
