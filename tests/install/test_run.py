@@ -26,7 +26,8 @@ esac
 @pytest.fixture
 def clone(tmp_path):
     folder = tmp_path / "my clone"
-    (folder / "core").mkdir(parents=True)
+    for name in ("core", "src"):
+        (folder / name).mkdir(parents=True)
     for name in ("run", "pyproject.toml", "CMakeLists.txt"):
         shutil.copy(ROOT / name, folder)
     return folder
@@ -65,6 +66,7 @@ def test_an_extra_comes_only_with_the_first_command_that_needs_it(run, clone):
 def test_it_builds_again_after_an_interruption_an_edit_or_a_move(run, clone):
     assert run(clone, "plait", INTERRUPT="yes") == ["environment", "build"]
     assert run(clone, "plait") == ["build", "ran"]
-    (clone / "core/new.cpp").touch()
-    assert run(clone, "plait") == ["build", "ran"]
+    for new in ("core/new.cpp", "src/new.py"):
+        (clone / new).touch()
+        assert run(clone, "plait") == ["build", "ran"]
     assert run(clone.rename(clone.with_name("moved")), "plait") == ["environment", "build", "ran"]
