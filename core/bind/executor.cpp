@@ -173,7 +173,7 @@ void bind_records(nb::module_& module) {
   {
     using Enum = Failure::Cause;
     nb::enum_<Enum>(module, "Cause")
-        .VALUE(mismatch).VALUE(lost).VALUE(left).VALUE(aborted).VALUE(damaged)
+        .VALUE(mismatch).VALUE(lost).VALUE(left).VALUE(aborted).VALUE(flooded).VALUE(damaged)
         .VALUE(irreplaceable).VALUE(changed).VALUE(miscomputed).VALUE(diverged).VALUE(garbled);
   }
   {

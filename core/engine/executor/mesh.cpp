@@ -273,8 +273,8 @@ bool Mesh::repeat(Time now, Rank peer, uint32_t lane, uint32_t low_number) {
   Link& link = links_[peer];
   Outbox& box = outbox(peer, lane);
   const uint32_t number = number_from(box.oldest(), low_number);
-  const Outbox::Sent* sent = box.find(number);
-  if (!sent) return false;
+  Outbox::Sent* sent = box.find(number);
+  if (!sent || sent->repeats++ == max_repeats) return false;
   Footer footer;
   std::memcpy(&footer, box.footer_of(*sent), sizeof footer);
   if (is_lent(sent->payload.size) && !sent->unchecked) {
@@ -347,7 +347,9 @@ void Mesh::post_notice(Time now, Rank peer, Notice notice, wire::Bytes body) {
 void Mesh::post(Time now, Rank peer, uint32_t immediate, Payload source, uint64_t address,
                 uint64_t loan) {
   Link& link = links_[peer];
-  ++link.writes;
+  // An honest peer acknowledges what it answers, so there is at most a write for each unit of room.
+  if (++link.writes > 2 * geometry_.size() / Geometry::alignment)
+    witness_.fail(Cause::garbled, peer);
   ++writes_;
   engine_.post(now, link.setup.qp_of(lane_of(immediate)),
                {.id = own_id | loan,

@@ -44,6 +44,7 @@ struct Failure {
     lost,
     left,
     aborted,
+    flooded,  // with sends that nobody has asked for
     // A message from `rank` to `other` failed its check, and:
     damaged,        // so did each repetition
     irreplaceable,  // its source is gone

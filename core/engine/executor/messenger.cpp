@@ -6,6 +6,7 @@ namespace {
 using Cause = Failure::Cause;
 
 constexpr uint64_t offered_payload = Geometry::min_slice;
+constexpr size_t max_offers = 1 << 16;  // that await their receive, from all ranks
 
 }  // namespace
 
@@ -56,6 +57,8 @@ void Messenger::on_message(Rank peer, const Message& message) {
   const Payload payload = message.payload;
   bool understood = true;
   if (trailer.signature[0] == offer) {
+    if (payload.size > offered_payload) return team_.fail(Cause::garbled, peer);
+    if (offers_.size() == max_offers) return team_.fail(Cause::flooded, peer);
     Offer offered{peer, trailer, payload.size};
     if (payload.data) offered.payload.assign(payload.data, payload.data + payload.size);
     const auto found = std::ranges::find_if(

@@ -20,6 +20,7 @@ class Outbox {
     uint64_t position = 0;  // bytes that were sent before it
     Lender lender{};
     uint8_t writes = 0;  // of a lent payload, that the engine has yet to finish
+    uint8_t repeats = 0;
     bool on_loan = false, unchecked = false;
   };
 

@@ -78,9 +78,9 @@ T load(const uint8_t* data, size_t index) {
 template <Op op, class T>
 T combine(T a, T b) {
   if constexpr (op == Op::min) {
-    return (a < b) | (a != a) ? a : b;  // a NaN wins, as in NumPy and PyTorch
+    return ((a < b) | (a != a)) ? a : b;  // a NaN wins, as in NumPy and PyTorch
   } else if constexpr (op == Op::max) {
-    return (a > b) | (a != a) ? a : b;
+    return ((a > b) | (a != a)) ? a : b;
   } else if constexpr (std::is_floating_point_v<T>) {
     return op == Op::prod ? a * b : a + b;
   } else {

@@ -67,7 +67,7 @@ void Sender::on_ack(Time now, const Packet& packet) {
     qp_.set_timer(flow.expires = std::min(flow.expires, flow.last_sent + rto(flow)));
   }
   outbox_.complete(now);
-  if (paths_.heard(now, port) | paths_.on_port_set(now, ack.ports)) reroute(now);
+  follow_planes(now, port, ack.ports);
   if (const Time interval = qp_.settings().signal_interval;
       interval != never && now >= next_signal_) {
     next_signal_ = now + interval;
@@ -249,11 +249,14 @@ void Sender::on_cancel(const hdr::RnrCancel& cancel) {  // §4.10.1
 }
 
 void Sender::on_echo_reply(Time now, const Packet& packet) {
-  if (paths_.heard(now, packet.envelope.port) |
-      paths_.on_port_set(now, packet.metaroce.control.ports)) {
-    reroute(now);
-    schedule();
-  }
+  if (follow_planes(now, packet.envelope.port, packet.metaroce.control.ports)) schedule();
+}
+
+// Returns whether any plane has come or gone.
+bool Sender::follow_planes(Time now, Port answered, uint16_t peer_ports) {
+  const bool revived = paths_.heard(now, answered), told = paths_.on_port_set(now, peer_ports);
+  if (revived || told) reroute(now);
+  return revived || told;
 }
 
 }  // namespace plait::engine::metaroce

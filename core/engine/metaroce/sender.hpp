@@ -75,6 +75,7 @@ class Sender {
   // Timers.
   Time rto(const Flow& flow) const;
   void time_out(Time now, FlowId id);
+  bool follow_planes(Time now, Port answered, uint16_t peer_ports);
   void reroute(Time now);
   void rest(Time now);
 
