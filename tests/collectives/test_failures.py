@@ -99,6 +99,16 @@ def test_a_dead_rank_is_named_on_every_other(protocol, when):
 
 
 @PROTOCOLS
+def test_a_rank_that_was_given_up_learns_so_when_it_is_back(protocol):
+    with group_of(3, protocol=protocol, timeout=1) as (network, group):
+        network.inject({"kind": "black_hole", "nic": 0, "duration": "2s"})
+        errors_of([group[1].recv(ones(), 0)], plait.RankLostError)
+        network.run_for(2)
+        [text] = errors_of([group[0].recv(ones(), 2)], plait.RankLostError)
+        assert "rank 0 stopped answering" in text
+
+
+@PROTOCOLS
 def test_a_slow_rank_is_waited_for_and_named_by_a_timeout(protocol):
     with group_of(3, protocol=protocol, timeout=1) as (_, group):
         early = [

@@ -68,6 +68,7 @@ Time Executor::work(Time now) {
 }
 
 void Executor::handle(Time now, const News& news) {
+  if (news.kind == News::Kind::too_late) return tell_if_lost(now, news.peer);
   if (halted_ || team_.failure) return;
   switch (news.kind) {
     case News::Kind::arrival:
@@ -83,6 +84,7 @@ void Executor::handle(Time now, const News& news) {
       if (!team_.departed.contains(news.peer)) return team_.fail(Cause::lost, news.peer);
       break;
     case News::Kind::nothing:
+    case News::Kind::too_late:
       break;
   }
   while (const std::optional<Lender> lender = team_.mesh.take_returned()) {
@@ -143,6 +145,15 @@ void Executor::halt(Time now) {
     if (!gone && peer != failure.witness) team_.mesh.notify(now, peer, Notice::failure, failure);
   }
   team_.report(id_, Status::flushed);
+}
+
+// A rank that was given up may come back. Its pulses are acknowledged, so it would wait for ever.
+void Executor::tell_if_lost(Time now, Rank peer) {
+  const std::optional<Failure>& failure = team_.failure;
+  const bool lost = failure && failure->cause == Cause::lost && failure->rank == peer;
+  if (lost && !std::exchange(told_lost_rank_, true)) {
+    team_.mesh.notify(now, peer, Notice::failure, *failure);
+  }
 }
 
 std::vector<Rank> Executor::awaited() {

@@ -39,6 +39,7 @@ class Executor final : public Worker {
   void check_departures();
   void on_notice(Rank peer, Notice kind);
   void halt(Time now);
+  void tell_if_lost(Time now, Rank peer);
   void flush();
 
   Team team_;
@@ -50,7 +51,7 @@ class Executor final : public Worker {
   const Time pulse_;
   Time next_pulse_ = never;
   std::optional<uint64_t> leave_id_;
-  bool halted_ = false;
+  bool halted_ = false, told_lost_rank_ = false;
 };
 
 }  // namespace plait::engine::executor

@@ -136,7 +136,7 @@ Mesh::News Mesh::read(Time now, const Event& event) {
 }
 
 Mesh::News Mesh::on_immediate(Time now, Rank peer, uint32_t immediate) {
-  if (halted_) return {};
+  if (halted_) return {News::Kind::too_late, peer};
   const uint32_t lane = lane_of(immediate), value = immediate & value_mask;
   switch (lane < geometry_.all_lanes() ? immediate >> 29 : UINT32_MAX) {
     case message_of_size:

@@ -41,7 +41,7 @@ class Mesh {
  public:
   // What one of the engine's events comes to.
   struct News {
-    enum class Kind : uint8_t { nothing, arrival, room, notice, lost };
+    enum class Kind : uint8_t { nothing, arrival, room, notice, lost, too_late };
 
     Kind kind = Kind::nothing;
     Rank peer = 0;
