@@ -202,7 +202,8 @@ bool Engine::divert(const Event& event) {
   return found->second->worker->take(event);
 }
 
-void Engine::work(Time now) {
+// Not inlined: the simulator's flattened loop would take in the whole executor.
+[[gnu::noinline]] void Engine::work(Time now) {
   Time next = never;
   for (auto& [id, employee] : staff_->by_id) {
     if (employee.due <= now) employee.due = employee.worker->work(now);
