@@ -1487,17 +1487,19 @@ class Cause(enum.Enum):
 
     aborted = 3
 
-    damaged = 4
+    flooded = 4
 
-    irreplaceable = 5
+    damaged = 5
 
-    changed = 6
+    irreplaceable = 6
 
-    miscomputed = 7
+    changed = 7
 
-    diverged = 8
+    miscomputed = 8
 
-    garbled = 9
+    diverged = 9
+
+    garbled = 10
 
 class Verify(enum.Enum):
     none = 0
