@@ -1,6 +1,7 @@
 """One sender and one receiver, on virtual time."""
 
 import array
+import gc
 import weakref
 
 import ml_dtypes
@@ -9,7 +10,7 @@ import pytest
 
 import plait
 from plait import commit
-from plait.commit import Outcome, State
+from plait.commit import Outcome, State, quotas
 from tests.commit.conftest import payload_sent
 from tests.support import noise
 
@@ -318,3 +319,34 @@ def test_a_closed_receiver_refuses_and_can_still_be_read(cluster):
     assert not region.snapshot().array.any()
     with pytest.raises(plait.ClosedError):
         region.at_least(1).wait()
+
+
+@pytest.mark.parametrize("patience", [10, 0])
+def test_a_closed_sender_gives_back_all_that_it_took(make_cluster, monkeypatch, patience):
+    monkeypatch.setattr(quotas, "MAX_LINKS", 2)
+    cluster = make_cluster(faults={"kind": "loss", "plane": 0, "rate": "5%"})
+    region, connection = cluster.receiver().declare("x", bytes(40 * KIB)), cluster.connect()
+    committed, links = 0, []
+    for step in range(20):
+        sender = commit.Sender(connection, chunk_size=8 * KIB)
+        write = sender.write("x", noise(40 * KIB, step))
+        sender.close(patience)
+        assert write.wait().outcome is (Outcome.COMMITTED if patience else Outcome.ABORTED)
+        committed += bool(write.wait())
+        links.append(weakref.ref(sender._port.link))
+    cluster.network.run_for(0.1)
+    del sender, write
+    gc.collect()
+    assert region.version == committed
+    assert not any(link() for link in links)
+    [far_end] = cluster.receiver()._site._links_of
+    assert not connection._handlers
+    assert not far_end._handlers
+
+
+def test_a_sender_that_finds_no_receiver_leaves_nothing(cluster):
+    listener = cluster.network.endpoint(3).listen()
+    connection = cluster.network.endpoint(0).connect(listener.address)
+    with pytest.raises(plait.SetupError, match=r"has no plait\.commit\.Receiver"):
+        commit.Sender(connection, timeout=0)
+    assert not connection._handlers

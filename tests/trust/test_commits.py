@@ -45,7 +45,9 @@ def test_a_connection_has_few_streams(p, monkeypatch):
     senders = [commit.Sender(p.to_b) for _ in range(3)]
     with pytest.raises(plait.SetupError, match="takes no more senders on this connection"):
         commit.Sender(p.to_b)
-    assert senders[0].write("x", b"1").wait()
+    senders.pop().close()
+    for sender in (*senders, commit.Sender(p.to_b)):
+        assert sender.write("x", b"1").wait()
     p.to_b.close()
     eventually(lambda: not p.receiver._site._links_of)
 

@@ -12,12 +12,19 @@ import msgspec
 from plait.commit.protocol import VERSION, Record, digest
 from plait.transport.connection import Connection
 from plait.transport.messages import Message, MessageError, printable, read_int
-from plait.transport.stream import MAX_RING_SIZE, Stream, Watcher, most_unread_writes, read_ring
+from plait.transport.stream import (
+    END,
+    MAX_RING_SIZE,
+    Stream,
+    Watcher,
+    most_unread_writes,
+    read_ring,
+)
 
 SERVICE = "commit"
 MAX_INLINE = MAX_RING_SIZE // 4  # half the ring is always free on an idle link
 MAX_BODY = 16 << 20
-_RECEIVES = 1024
+_RECEIVES = most_unread_writes(MAX_RING_SIZE)
 
 # The sizes of the body and of the inline data, a check on those, and the body's digest. The inline
 # data is left to the digests in its manifest, so that damage there costs a repair and no more.
@@ -27,7 +34,7 @@ _encode = msgspec.msgpack.Encoder().encode
 
 
 class Link:
-    """Call with the reactor's lock held. Its ring lasts as long as the connection."""
+    """Call with the reactor's lock held. Its ring lasts until the peer closes its end."""
 
     def __init__(
         self,
@@ -40,7 +47,7 @@ class Link:
         station = connection._station
         self.connection, self.qp, self.tag = connection, connection._qp, station.dialect.mail_tag
         self.peer_incarnation, self.same_clock = 0, False
-        self.alive = True
+        self.alive, self.released, self._closed = True, False, False
         self.due: set[int] = set()
         """At a receiver: the keys that the sender has been given, and has yet to use."""
         self._held_keys: list[int] = []
@@ -52,8 +59,7 @@ class Link:
         self.handlers = connection._add_handlers()
         self._early: list[int] = []  # a receiver may speak before its greeting has been read
         self.handlers[self._stream.key] = self._early.append
-        self._driver, self._spare_receives = station.driver, 0
-        self._driver.post_receives(self.qp, most_unread_writes(MAX_RING_SIZE))
+        connection._expect_immediates(_RECEIVES)
         connection._waker_list().append(self._watch)
 
     @property
@@ -83,7 +89,8 @@ class Link:
         self._stream.peer_ring = read_ring(greeting, "key", "size")
         self.handlers[self._stream.key] = self._on_immediate
         for immediate in self._early:
-            self.connection._serve(self._stream.key, immediate)
+            if not self.released:
+                self.connection._serve(self._stream.key, immediate)
 
     def send(self, message: Record, inline: bytes = b"", watcher: Watcher | None = None) -> None:
         self.hold(message, inline)
@@ -104,18 +111,26 @@ class Link:
         if held and self.alive and self.connection._writable:
             self._stream.write(held, watcher)
 
-    def expect_immediate(self) -> None:
-        """Posts a receive for it. That is done in bulk, as each call to the driver costs."""
-        if not self._spare_receives:
-            self._driver.post_receives(self.qp, _RECEIVES)
-            self._spare_receives = _RECEIVES
-        self._spare_receives -= 1
-
     def end(self) -> None:
         """Whatever still comes is passed over."""
         if self.alive:
             self.alive = False
             self._on_end(self)
+
+    def close(self) -> None:
+        """Ends it and tells the peer, who answers in kind."""
+        self.end()
+        if not self._closed and self.connection._writable:
+            self._closed = True
+            self._stream.shut_down()
+
+    def release(self) -> None:
+        """Gives back what it took of the connection, once the peer can send it nothing more."""
+        self.released = True
+        del self.handlers[self._stream.key]
+        self.connection._spare_receives += _RECEIVES
+        self.connection._stop_waking(self._watch)
+        self._stream.close()
 
     def _watch(self) -> None:
         if self.connection._ended():
@@ -125,9 +140,12 @@ class Link:
             self._stream.close()
 
     def _on_immediate(self, immediate: int) -> None:
+        self.connection._expect_immediates(1)
+        if immediate == END:
+            self.close()
+            self.release()
         if not self.alive:
             return
-        self.expect_immediate()
         inbox = self._inbox
         inbox += self._stream.read(immediate)
         while len(inbox) >= _HEADER.size and self.alive:

@@ -22,6 +22,7 @@ from plait.transport.station import Station
 _DECODER = msgspec.msgpack.Decoder(ToSender)
 _WINDOW = 16 << 20  # bytes posted at a time, as messages queue behind them
 _LEAST_COST = 1 << 10  # of a chunk in that window
+_NO_ROOM = "takes no more senders on this connection: close those that have finished"
 _WRITE = _core.Verb.write
 # An endpoint's senders share one list, since a joint write waits on them all.
 _WAKERS: WeakKeyDictionary[Station, list[Waker]] = WeakKeyDictionary()
@@ -60,7 +61,7 @@ class EndpointPort:
         self._polled_at = self._now()
         # By write and chunk, so that it cannot grow by grants that are repeated.
         self._queue: OrderedDict[tuple[Outgoing, int], int] = OrderedDict()
-        self._posted = 0
+        self._posted, self._closing = 0, False
 
     def connect(self, connection: Connection, timeout: float) -> None:
         if not connection._mailbox:
@@ -70,16 +71,14 @@ class EndpointPort:
                 raise connection._end_error()
             link = Link(connection, _DECODER, self._on_message, self._on_end)
             if self.machine.receiver is not None:
-                self.link.end()
+                self.link.close()
         question = {"kind": "service", **link.greeting(self.machine.incarnation)}
         answer = connection._ask(question, timeout)
-        if "reserved" in answer:
-            raise SetupError(
-                f"{connection.peer} takes no more senders on this connection: keep using one"
-            )
-        if "key" not in answer:
-            raise SetupError(f"{connection.peer} has no plait.commit.Receiver")
         with self._reactor.lock:
+            if "key" not in answer:
+                link.release()
+                why = _NO_ROOM if "reserved" in answer else "has no plait.commit.Receiver"
+                raise SetupError(f"{connection.peer} {why}")
             try:
                 link.greet(answer)
             except MessageError as error:
@@ -89,6 +88,12 @@ class EndpointPort:
             self.link, self._posted = link, 0
             self._queue.clear()
             self.machine.connected(link.peer_incarnation)
+
+    def close(self) -> None:
+        """Gives the link back as soon as every outcome has been heard."""
+        self._closing = True
+        if not (self.machine.writes or self.machine._inquiries):
+            self.link.close()
 
     def poll(self, interval: float) -> float:
         """Also finds out a dead peer. Returns the seconds until the next call is due."""
@@ -117,6 +122,8 @@ class EndpointPort:
     def ended(self, write: Outgoing) -> None:
         if source := self.sources.pop(write.id, None):
             source.times["answered"] = self._now()
+        if self._closing:
+            self.close()
         self.wake()
 
     def _pump(self) -> None:

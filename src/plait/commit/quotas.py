@@ -10,7 +10,7 @@ from plait.commit.protocol import MAX_CHUNKS, Manifest, Refused
 from plait.commit.sending import MAX_BYTES, MAX_WRITES
 from plait.transport.messages import MessageError
 
-MAX_LINKS = 256  # on one connection, since each lasts as long as that does
+MAX_LINKS = 256  # open at once on one connection
 MAX_BURDEN = 256 << 20  # bytes of messages and of keys, on one connection
 MAX_STAGED = 1 << 16  # writes, of all senders
 MAX_STRAY_VALIDATORS = 64  # that are still running, though their writes have ended

@@ -93,12 +93,21 @@ class Sender:
             return
         check_range("chunk_size", self._chunk_size, 1, connection._writer.longest)
         self._port.connect(connection, seconds(timeout))
-        connection._before_closing += (self._finish,)
+        with self._reactor.lock:
+            connection._before_closing += (self._finish,)
 
     def close(self, timeout: float | None = 10) -> None:
         """Gives unfinished writes `timeout` to end, and cancels the rest. The connection stays."""
         self._closed = True
-        self._finish(seconds(timeout), self._port.link.connection)
+        connection = self._port.link.connection
+        self._finish(seconds(timeout), connection)
+        if self._reactor.closed:
+            return
+        with self._reactor.lock:
+            others = (finish for finish in connection._before_closing if finish != self._finish)
+            connection._before_closing = tuple(others)
+            self._port.close()
+            self._station.driver.wake()
 
     def __enter__(self) -> Self:
         return self

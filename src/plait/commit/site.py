@@ -57,7 +57,7 @@ class EndpointSite:
         self.pool, self.quota = Pool(), quotas.StagingQuota()
         self.closed = False
         self._links: dict[int, Link] = {}  # by sender
-        self._links_of: dict[Connection, list[Link]] = {}  # those that have ended too
+        self._links_of: dict[Connection, list[Link]] = {}  # ended ones too, until released
         self._validating = 0
         self._key_links: dict[int, Link] = {}
         self._staged: dict[WriteId, _Staging] = {}
@@ -71,6 +71,7 @@ class EndpointSite:
 
     def accept(self, connection: Connection, greeting: Message) -> Message:
         links = self._links_of.get(connection) or self._watch(connection)
+        links[:] = [link for link in links if not link.released]
         if len(links) == quotas.MAX_LINKS:
             return {"reserved": True}
         check = functools.partial(quotas.check_burden, links)
@@ -147,7 +148,7 @@ class EndpointSite:
         key = expose(self._medium, _core.Buffer(self._staged[write.id].chunk(chunk), True), link.qp)
         self._key_links[key] = link
         link.handlers[key] = functools.partial(self._on_chunk, link, write.id, chunk, key)
-        link.expect_immediate()
+        link.connection._expect_immediates(1)
         return key
 
     def revoke(self, key: int) -> None:

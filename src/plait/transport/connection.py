@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 # Immediates that a peer may send before the program here has taken any.
 IMMEDIATE_CREDITS = 1024
 MAX_UNREAD = 4 * IMMEDIATE_CREDITS  # tags that have stopped blur the count
+_RECEIVES_AT_ONCE = 1024
 LINGER = 1.0  # seconds to wait for the peer's goodbye
 _BRIEF_LINGER = 0.05  # where none may come: time enough for our last acknowledgments to leave
 
@@ -51,6 +52,7 @@ class Connection(Verbs):
         "_remote",
         "_returned",
         "_said_goodbye",
+        "_spare_receives",
         "_taken",
         "_tuning",
     )
@@ -77,6 +79,7 @@ class Connection(Verbs):
         self._last_pulse = 0.0
         # For services: by key, who takes an immediate; and who is given the timeout of `close`.
         self._handlers: dict[int, Callable[[int], None]] | None = None
+        self._spare_receives = 0  # posted for services, and promised to none of them
         self._before_closing: tuple[Callable[[float, Connection], None], ...] = ()
         self._said_goodbye = self._heard_goodbye = self._mail_before_goodbye = False
         self._tuning: Tuning | None = None
@@ -285,6 +288,13 @@ class Connection(Verbs):
             self._handlers = {}
             self._enforce_credits()
         return self._handlers
+
+    def _expect_immediates(self, count: int) -> None:
+        """Posts receives for them. That is done in bulk, as each call to the driver costs."""
+        if self._spare_receives < count:
+            self._reactor.driver.post_receives(self._qp, count + _RECEIVES_AT_ONCE)
+            self._spare_receives += count + _RECEIVES_AT_ONCE
+        self._spare_receives -= count
 
     def _enforce_credits(self) -> None:
         """For whoever has the engine admit more immediates, which a peer could spend on ours."""

@@ -14,6 +14,7 @@ from plait.transport.reactor import end_if_failed
 from plait.transport.regions import RemoteRegion, expose
 
 MAX_RING_SIZE = 1 << 15  # counts in an immediate have 16 bits
+END = 0xFFFFFFFF  # the immediate that ends a stream: no write is that long
 _LEAST_RING_SIZE = 16
 _COST_OF_A_WRITE = 256  # bytes, about, that each holds until it is acknowledged
 MAX_UNACKNOWLEDGED = 1 << 16  # writes, which is more than any ring holds
@@ -98,6 +99,12 @@ class Stream:
         if self._read - self._reported >= len(ring) // 2:
             self._write(b"")
         return data
+
+    def shut_down(self) -> None:
+        """Drops what waits for room, and sends `END`. Neither read nor write after this."""
+        self._outbox.clear()
+        key = self.peer_ring.key
+        self._driver.post(self._qp, _core.Buffer(b""), 0, 0, key, 0, END, None, tag=self._tag)
 
     def close(self) -> None:
         self._driver.remove_region(self.key)
