@@ -145,11 +145,13 @@ class Group {
 
   void close() {
     host_.run([&](Engine& engine, Time) { engine.dismiss(id_); });
+    staging_.reset();
   }
 
  private:
   Host& host_;
-  const nb::object owner_, staging_;
+  const nb::object owner_;
+  nb::object staging_;
   const Rank rank_, ranks_;
   uint64_t id_;
 };

@@ -34,7 +34,8 @@ void Driver::Sleeper::wake() {
 Driver::Driver(std::unique_ptr<Engine> engine, Network network, Descriptor link_monitor,
                unsigned burst)
     : engine_(std::move(engine)),
-      pump_(std::in_place, *engine_, std::move(network), std::move(link_monitor), burst),
+      clock_(*engine_),
+      pump_(std::in_place, *engine_, clock_, std::move(network), std::move(link_monitor), burst),
       caller_(caller_spin),
       progress_(progress_spin),
       thread_([this] { run_progress_thread(); }) {}
@@ -75,6 +76,9 @@ void Driver::take_events(std::vector<Event>& events) {
   const Lock lock = acquire();
   events.swap(engine_->events());
   taken_ += events.size();
+  for (Event& event : events) {
+    if (event.kind == EventKind::path_answered) event.id = clock_.to_system(event.id);
+  }
 }
 
 void Driver::wait(uint64_t seen, Time timeout) {
@@ -189,9 +193,9 @@ bool Driver::wait_for_unclaimed_events() {
   return !closed_;
 }
 
-void Driver::close() {
+void Driver::shut_down() {
   Lock lock = acquire();
-  if (std::exchange(closed_, true)) return;
+  closed_ = true;
   while (pump_->send_control()) continue;
   engine_->disconnect_all();
   caller_.wake();

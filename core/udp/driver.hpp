@@ -25,7 +25,7 @@ class Driver {
       Driver& driver;
       ~Finish() { driver.after_command(); }
     } finish{*this};
-    return use(*engine_, clock_now());
+    return use(*engine_, clock_.now());
   }
 
   // Calls `use(pump)` under the lock. Throws once the driver is closed.
@@ -42,8 +42,9 @@ class Driver {
   void wait(uint64_t seen, Time timeout);
   // Blocks until there are events that no waiting caller will take. False once closed.
   bool wait_for_unclaimed_events();
-  // Fails every connection, stops the progress thread and closes the sockets.
-  void close();
+  // Fails every connection, stops the progress thread and closes the sockets. Any number of
+  // threads may call it, and each returns when all that is done.
+  void close() { std::call_once(closing_, &Driver::shut_down, this); }
 
  private:
   using Lock = std::unique_lock<std::mutex>;
@@ -66,9 +67,12 @@ class Driver {
   void drive(Lock& lock, uint64_t seen, Time deadline);
   bool idle(Lock& lock, Sleeper& sleeper, Time deadline);
   void run_progress_thread();
+  void shut_down();
 
   std::unique_ptr<Engine> engine_;
+  EngineClock clock_;
   std::optional<Pump> pump_;
+  std::once_flag closing_;
   std::mutex mutex_;
   std::atomic<int> contenders_ = 0;  // threads that want the lock
   std::condition_variable callers_, standby_, unclaimed_;

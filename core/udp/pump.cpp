@@ -12,11 +12,13 @@ constexpr unsigned max_timers_put_off = 32;
 
 }  // namespace
 
-Pump::Pump(Engine& engine, Network network, Descriptor link_monitor, unsigned burst)
+Pump::Pump(Engine& engine, EngineClock& clock, Network network, Descriptor link_monitor,
+           unsigned burst)
     : engine_(engine),
+      clock_(clock),
       network_(std::move(network)),
       link_monitor_(std::move(link_monitor)),
-      receiver_(engine, network_, faults_),
+      receiver_(engine, clock, network_, faults_),
       transmitter_(network_),
       burst_(std::clamp<unsigned>(burst, 1, Transmitter::max_packets)) {
   for (const Plane& plane : network_.planes) inputs_.push_back({plane.receiver.get(), POLLIN, 0});
@@ -45,7 +47,7 @@ bool Pump::receive() {
   // After a pause, the feedback that would cancel a timer may be waiting in the socket.
   if (more && ++timers_put_off_ < max_timers_put_off) return true;
   timers_put_off_ = 0;
-  const Time now = clock_now();
+  const Time now = clock_.now();
   receiver_.release_delayed(now);
   engine_.expire(now);
   return arrived;
@@ -59,7 +61,7 @@ void Pump::read_link_monitor() {
 bool Pump::work() {
   if (!engine_.has_work()) return false;
   if (engine_.take_hurry()) send_control();
-  engine_.work(clock_now());
+  engine_.work(clock_.now());
   return true;
 }
 
@@ -67,7 +69,7 @@ bool Pump::send_control() {
   const PortSet ports = engine_.control_ports();
   for (PortSet left = ports; left; left &= left - 1) {
     const auto port = static_cast<Port>(std::countr_zero(left));
-    send(port, engine_.pull_control(clock_now(), port, packets_));
+    send(port, engine_.pull_control(clock_.now(), port, packets_));
   }
   return ports != 0;
 }
@@ -78,7 +80,7 @@ bool Pump::send_data() {
     // Take the ports in turn, starting after the last one that had something.
     const PortSet later = ports & ~first_ports(next_port_);
     const auto port = static_cast<Port>(std::countr_zero(later ? later : ports));
-    const size_t count = engine_.pull_data(clock_now(), port, std::span(packets_).first(burst_));
+    const size_t count = engine_.pull_data(clock_.now(), port, std::span(packets_).first(burst_));
     if (count == 0) continue;
     send(port, count);
     sent += count;

@@ -12,7 +12,8 @@ namespace plait::udp {
 class Pump {
  public:
   // `link_monitor` is a socket that becomes readable when an interface changes, or invalid.
-  Pump(Engine& engine, Network network, Descriptor link_monitor, unsigned burst);
+  Pump(Engine& engine, EngineClock& clock, Network network, Descriptor link_monitor,
+       unsigned burst);
 
   // Reads what has arrived and fires the timers that are due. True if anything had arrived.
   bool receive();
@@ -23,9 +24,10 @@ class Pump {
   bool send_data();
 
   bool has_output() const { return engine_.control_ports() || data_ports() || engine_.has_work(); }
+  // By `clock_now`.
   Time deadline() const {
     const Time paced = pacer_.is_on() ? pacer_.first_free(engine_.data_ports()) : never;
-    return std::min({engine_.deadline(), faults_.deadline(), paced});
+    return std::min(clock_.to_system(std::min(engine_.deadline(), faults_.deadline())), paced);
   }
   // What to sleep on.
   const std::vector<pollfd>& inputs() const { return inputs_; }
@@ -48,6 +50,7 @@ class Pump {
   void send(Port port, size_t count);
 
   Engine& engine_;
+  EngineClock& clock_;
   Network network_;
   Descriptor link_monitor_;
   Faults faults_;

@@ -21,8 +21,9 @@ T value_of(const cmsghdr* option) {
 
 }  // namespace
 
-Receiver::Receiver(Engine& engine, Network& network, Faults& faults)
+Receiver::Receiver(Engine& engine, EngineClock& clock, Network& network, Faults& faults)
     : engine_(engine),
+      clock_(clock),
       network_(network),
       faults_(faults),
       buffers_(std::make_unique_for_overwrite<uint8_t[]>(max_batch * buffer_size)) {
@@ -46,7 +47,7 @@ Receiver::Result Receiver::read(Port port, bool from_tunnel) {
   if (count <= 0) return Result::nothing;
   const Result result = count == static_cast<int>(batch_) ? Result::more : Result::drained;
 
-  const Time now = clock_now();
+  const Time now = clock_.now();
   size_t largest = 1;
   for (mmsghdr& message : std::span(messages_).first(count)) {
     largest = std::max<size_t>(largest, message.msg_len);
@@ -115,10 +116,10 @@ std::optional<Node> Receiver::identify(const Arrival& arrival) const {
 
 void Receiver::deliver(Time now, const Arrival& arrival, std::optional<Node> node) {
   if (recorder_) {
-    recorder_->record(now, {.flow = arrival.flow,
-                            .pieces = {arrival.bytes},
-                            .traffic_class = arrival.traffic_class,
-                            .ip_id = find_ip_id(arrival)});
+    recorder_->record(clock_.to_system(now), {.flow = arrival.flow,
+                                              .pieces = {arrival.bytes},
+                                              .traffic_class = arrival.traffic_class,
+                                              .ip_id = find_ip_id(arrival)});
   }
   if (!node) {
     ++engine_.drops().foreign;

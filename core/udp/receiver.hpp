@@ -5,6 +5,7 @@
 
 #include "capture/recorder.hpp"
 #include "engine/engine.hpp"
+#include "udp/clock.hpp"
 #include "udp/faults.hpp"
 #include "udp/network.hpp"
 
@@ -14,7 +15,7 @@ class Receiver {
  public:
   enum class Result { nothing, drained, more };
 
-  Receiver(Engine& engine, Network& network, Faults& faults);
+  Receiver(Engine& engine, EngineClock& clock, Network& network, Faults& faults);
 
   Result read(Port port, bool from_tunnel);
   void release_delayed(Time now);
@@ -37,6 +38,7 @@ class Receiver {
   uint16_t find_ip_id(const Arrival& arrival);
 
   Engine& engine_;
+  EngineClock& clock_;
   Network& network_;
   Faults& faults_;
   capture::Recorder* recorder_ = nullptr;
