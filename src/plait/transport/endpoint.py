@@ -171,6 +171,7 @@ class Endpoint:
         where = addresses.resolve_host(host)
         self._require_token(where)
         channel = TcpChannel(addresses.join_host_port(host, port), self._setup_timeout(timeout))
+        channel.check_wanted = self._station.check_open
         with contextlib.closing(channel), channel.blame():
             channel.dial(where, port)
             channel.authenticate(self._token, listening=False)
@@ -186,6 +187,7 @@ class Endpoint:
         if name == peer:
             raise ConfigError(f"the two ends need different names, and both are {name!r}")
         channel = StoreChannel(store, name, peer, self._setup_timeout(timeout))
+        channel.check_wanted = self._station.check_open
         with channel.blame():
             return establish(self._station, channel)
 

@@ -18,7 +18,6 @@ from plait.transport.srv6 import open_tunnel
 
 # Linux's numbers for options that Python's socket module does not name.
 _UDP_NO_CHECK6_RX, UDP_SEGMENT, _UDP_GRO = 102, 103, 104
-_UDP_SEGMENT = UDP_SEGMENT
 _IP_MTU_DISCOVER, _IP_MTU, _IPV6_MTU_DISCOVER, _IPV6_MTU, _NEVER_FRAGMENT = 10, 14, 23, 24, 2
 _IPV6_AUTOFLOWLABEL = 70
 _SO_RXQ_OVFL = 40
