@@ -70,7 +70,8 @@ import os, sys, threading, torch, torch.distributed as dist, plait.torch.process
 plait.torch.process.GRACE = 0.1
 rank = int(os.fork() == 0)
 dist.init_process_group("plait", f"file://{sys.argv[1]}/store", None, 2, rank)
-threading.Thread(target=dist.recv, args=(torch.ones(1), 1 - rank), daemon=True).start()
+if rank:
+    threading.Thread(target=dist.irecv(torch.ones(1), 0).wait, daemon=True).start()
 dist.barrier()
 sys.exit(0 if rank else os.wait()[1])
 """
