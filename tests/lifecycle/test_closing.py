@@ -104,7 +104,8 @@ def test_a_listener_that_is_made_while_its_endpoint_closes_is_closed_too(scene, 
     monkeypatch.setattr(endpoint, "Listener", make_late)
     listener = scene.endpoint.listen()
     closing.join()
-    assert not listener._thread.is_alive()
+    monkeypatch.setattr(endpoint, "Listener", plait.Listener)
+    assert scene.peer.listen(listener.address).address == listener.address  # the port is free
 
 
 def test_an_endpoint_that_is_refused_keeps_no_socket():

@@ -8,6 +8,7 @@ import time
 import numpy as np
 
 import plait
+from plait.collectives import group
 from tests.lifecycle.programs import finish, program
 from tests.lifecycle.scene import Scene, awaiting
 from tests.support import BOTH_PROTOCOLS
@@ -22,6 +23,7 @@ def leave_everything_running(protocol):
         while True:
             busy.connection.write(busy.source, busy.region).wait()
 
+    group.LINGER = 0.01
     stuck, busy, closing = Scene(protocol), Scene(protocol), Scene(protocol)
     for call in [*stuck.block().values(), *map(awaiting, stuck.waitables.values()), stream]:
         daemon(call)
