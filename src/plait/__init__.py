@@ -1,4 +1,10 @@
-"""Multipath RDMA for AI clusters, in software."""
+"""Multipath RDMA for AI clusters, in software.
+
+What is public stays working in every later version. That is what ``tests/surface/surface.txt``
+lists: the names in the ``__all__`` of this package and of ``commit``, ``fabric``, ``lab``,
+``planning``, ``sim`` and ``torch``, the commands, their output and the file formats. All else may
+change, and so may ``plait.experimental``.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -6,7 +6,6 @@ import psutil
 import pytest
 
 import plait
-import plait.collectives
 from plait.collectives.launchers import Place
 from plait.collectives.rendezvous import rendezvous
 from tests.support import BOTH_PROTOCOLS, eventually, together
@@ -39,7 +38,6 @@ def test_ranks_join_twice_at_one_address_and_leave_no_socket(port, protocol):
 
 
 def test_one_rank_needs_no_address():
-    assert plait.collectives.join is plait.join
     assert total(None, 0, 1) == 1
 
 

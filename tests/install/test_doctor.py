@@ -42,7 +42,7 @@ def test_it_agrees_with_the_systems_tools_and_its_advice_works(testbed):
     assert list(interfaces) == [link["ifname"] for link in links]
     for link in links:
         ours = interfaces[link["ifname"]]
-        assert (ours["mtu"], ours["max_mtu"] or 0) == (link["mtu"], link["max_mtu"])
+        assert (ours["mtu_bytes"], ours["max_mtu_bytes"] or 0) == (link["mtu"], link["max_mtu"])
         assert ours["up"] == ("LOWER_UP" in link["flags"])
         assert ours["addresses"] == [a["local"] for a in link["addr_info"] if a["scope"] != "link"]
         features = output(bed.on("a", "ethtool", "-k", link["ifname"]))
@@ -51,7 +51,7 @@ def test_it_agrees_with_the_systems_tools_and_its_advice_works(testbed):
             assert ours["offloads"][offload] == state.replace("off [fixed]", "absent")
     speed = re.search(r"Speed: (\d+)Mb/s", output(bed.on("a", "ethtool", "eth1")))[1]
     assert interfaces["eth1"]["speed_gbps"] == int(speed) / 1000
-    assert interfaces["eth1"]["pmtu"] == {"mrc": 2048, "metaroce": 2048}
+    assert interfaces["eth1"]["pmtu_bytes"] == {"mrc": 2048, "metaroce": 2048}
     sockets = found["sockets"]
     for use, limit in (("receive", "rmem_max"), ("send", "wmem_max")):
         most = int(output(["sysctl", "-n", f"net.core.{limit}"]))

@@ -72,6 +72,11 @@ def test_flags_replace_a_files_keys_and_names_stay_text(tmp_path):
             "gpus: 64\nparts:\n- {name: SN560, price: 1, source: s, date: 2026-01}",
             "c.yaml:3: name: the catalogue has no 'SN560', and a new part needs a kind; did you",
         ),
+        (
+            "gpus: 8\nnic: n\n"
+            "parts: {name: n, kind: nic, ethernet: 300G, source: s, date: 2026-01}",
+            "300G",
+        ),
         ("gpus: 64\nfirst_server: leaf0", "is how switches are named"),
         ("gpus: 64\ncatalogue: none.yaml", "c.yaml:2: catalogue: there is no file"),
         ("gpus: 64\nalternatives:\n  a: {plains: 2}", "c.yaml:3: a: plains: unknown key"),

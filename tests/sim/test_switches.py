@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from plait.fabric.builders import clos, from_links
+from plait.fabric import clos, from_links
 from plait.sim.diagnosis import find_cycle
 from plait.sim.model import TrafficClass
 from tests.sim.build import MS, US, flows, simulate, times, total

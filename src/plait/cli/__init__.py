@@ -23,9 +23,9 @@ def main() -> None:
             from plait.cli import files
 
             sys.exit(files.main(sys.argv[1], sys.argv[2:]))
-        from plait.cli.app import app
+        from plait.cli import app
 
-        app(prog_name="plait")
+        sys.exit(app.main(sys.argv[1:]))
     except PlaitError as error:
         print(f"plait: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT if isinstance(error, ConfigError | MismatchError) else FAILED)

@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from plait.cli.flags import AsJson, Report, flag
+from plait.cli.values import parse_flag
 from plait.errors import ConfigError
 
 PURPOSE = """Judge a cluster by the output of its tests.
@@ -74,10 +75,7 @@ def accept(
 
 
 def _parsed(flag: str, text: str | None, parse: Callable[[str], T]) -> T | None:
-    try:
-        return None if text is None else parse(text)
-    except ConfigError as error:
-        raise ConfigError(f"--{flag}: {error}") from None
+    return None if text is None else parse_flag(f"--{flag}", parse, text)
 
 
 def _between(least: int, most: int) -> Callable[[str], int]:

@@ -1,6 +1,7 @@
 """The commands, and the options of ``plait`` itself."""
 
-from typing import Annotated
+from collections.abc import Sequence
+from typing import Annotated, Any
 
 import typer
 
@@ -20,7 +21,9 @@ from plait.cli import (
     sim,
     sweep,
 )
+from plait.cli.values import misuse
 
+_USAGE_ERROR: Any = typer.BadParameter.__base__  # Click's, or that of the copy that Typer carries
 _PASS_ON = {"allow_extra_args": True, "ignore_unknown_options": True}  # to a command's own parser
 
 app = typer.Typer(
@@ -42,6 +45,18 @@ app.command("decode", help=decode.PURPOSE)(decode.decode)
 app.command("conform", help=conform.PURPOSE)(conform.conform)
 app.command("init", help=init.PURPOSE)(init.init)
 app.command("doctor", help=doctor.PURPOSE)(doctor.doctor)
+
+
+def main(arguments: Sequence[str]) -> int:
+    """Returns the exit status."""
+    try:
+        return int(app(arguments, prog_name="plait", standalone_mode=False) or 0)
+    except _USAGE_ERROR as error:
+        cause, context = error.format_message(), error.ctx
+        if context and cause == context.get_help():  # a group of commands, with none named
+            error.show()
+            return int(error.exit_code)
+        raise misuse(cause, context.command_path if context else "plait") from None
 
 
 def _show_version(asked: bool) -> None:

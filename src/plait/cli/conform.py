@@ -19,7 +19,7 @@ def conform(
         Argument(metavar="[DEVICE.yaml]", help="Your device. By default, plait's own endpoint."),
     ] = None,
     protocol: Annotated[
-        str | None, Option(metavar="mrc|metaroce", help="By default both, or the file's.")
+        str | None, Option(metavar="NAME", help="mrc or metaroce: by default both, or the file's.")
     ] = None,
     only: Annotated[
         list[str] | None,

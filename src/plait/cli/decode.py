@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from plait.cli.flags import AsJson
 from plait.errors import ConfigError
 
 PURPOSE = "Show and check the MRC, MetaRoCE and RoCEv2 packets in a capture."
@@ -24,7 +25,7 @@ def decode(
         list[str] | None,
         Option(metavar="N[=PROTOCOL]", help="A UDP port that carries RDMA. May be repeated."),
     ] = None,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     from plait.capture.decoder import Decoder
     from plait.capture.files import open_capture

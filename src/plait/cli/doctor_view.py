@@ -68,7 +68,7 @@ def _interfaces(interfaces: list[dict[str, Any]]) -> Table:
             "up" if each["up"] else "down",
             "\n".join(each["addresses"]) or "-",
             f"{each['speed_gbps']:g} Gb/s" if each["speed_gbps"] else "-",
-            *(str(size or "-") for size in (each["mtu"], *each["pmtu"].values())),
+            *(str(size or "-") for size in (each["mtu_bytes"], *each["pmtu_bytes"].values())),
         )
     return table
 

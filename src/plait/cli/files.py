@@ -8,11 +8,11 @@ import json
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING
 
 from plait import units
-from plait.cli.perf import choose_planes, parse_flag
-from plait.cli.sim import _quick_start
+from plait.cli.quick import Parser, quick_start
+from plait.cli.values import choose_planes, parse_flag
 from plait.errors import ConfigError, MismatchError, PlaitError
 
 if TYPE_CHECKING:
@@ -25,29 +25,31 @@ PURPOSES = {
 }
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise ConfigError(f"{message} (see {self.prog} --help)")
+def make_parser(command: str) -> Parser:
+    token = "Beyond loopback, both ends need the same PLAIT_TOKEN."
+    operands = "PATH HOST:PORT" if command == "send" else "DIR --listen [HOST:]PORT"
+    parser = Parser(command, operands, f"{PURPOSES[command]}\n\n{token}")
+    add = parser.add_option
+    if command == "send":
+        parser.add_operand("path", metavar="PATH", help="The file or folder.")
+        parser.add_operand("address", metavar="HOST:PORT", help="Where plait recv listens.")
+    else:
+        parser.add_operand("folder", metavar="DIR", help="Where to put what arrives.")
+        add("--listen", metavar="[HOST:]PORT", required=True, help="Where to wait for senders.")
+        add("--once", action="store_true", help="Exit after one transfer.")
+    add("--bind", metavar="ADDR,...", help="An address or interface for each plane.")
+    add("--planes", metavar="N", type=int, help="Planes to use: by default 1, or all of --bind.")
+    add("--protocol", metavar="NAME", default="mrc", help="mrc (the default) or metaroce.")
+    add("--loss", metavar="P", default="0", help="Arriving packets to drop, as 1%%.")
+    add(
+        "--timeout", metavar="N", default="10", help="Seconds to bear a silent peer: by default 10."
+    )
+    parser.add_shared_options(json="Print one JSON object for each transfer.")
+    return parser
 
 
 def _parse(command: str, arguments: Sequence[str]) -> argparse.Namespace:
-    token = "Beyond loopback, both ends need the same PLAIT_TOKEN."
-    parser = _Parser(f"plait {command}", None, PURPOSES[command], token, allow_abbrev=False)
-    add = parser.add_argument
-    if command == "send":
-        add("path", metavar="PATH", help="the file or folder")
-        add("address", metavar="HOST:PORT", help="where plait recv listens")
-    else:
-        add("folder", metavar="DIR", help="where to put what arrives")
-        add("--listen", metavar="[HOST:]PORT", required=True, help="where to wait for senders")
-        add("--once", action="store_true", help="exit after one transfer")
-    add("--bind", metavar="ADDR,...", help="an address or interface for each plane")
-    add("--planes", metavar="N", type=int, help="planes to use: by default 1, or all of --bind")
-    add("--protocol", metavar="NAME", default="mrc", help="mrc (the default) or metaroce")
-    add("--loss", metavar="P", default="0", help="arriving packets to drop, as 1%%")
-    add("--timeout", metavar="N", default="10", help="seconds to bear a silent peer (10)")
-    add("--json", action="store_true", help="print one JSON object for each transfer")
-    args = parser.parse_args(arguments)
+    args = make_parser(command).parse_args(arguments)
     args.timeout = parse_flag("--timeout", units.parse_seconds, args.timeout)
     args.loss = parse_flag("--loss", units.parse_share, args.loss)
     if args.loss == 1:
@@ -62,7 +64,7 @@ def main(command: str, arguments: Sequence[str]) -> int:
 
 
 def _send(args: argparse.Namespace) -> Transfer:
-    with _quick_start():
+    with quick_start():
         from plait.commit.files import sending
         from plait.commit.files.source import Source
         from plait.commit.files.transfer import Transfer
@@ -75,7 +77,7 @@ def _send(args: argparse.Namespace) -> Transfer:
 
 
 def _receive(args: argparse.Namespace) -> Transfer:
-    with _quick_start():
+    with quick_start():
         from plait.commit.files.receiving import Server
         from plait.commit.files.transfer import Transfer
         from plait.transport.addresses import join_host_port, split_host_port

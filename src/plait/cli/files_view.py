@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import time
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
@@ -57,6 +56,4 @@ def print_report(report: dict[str, Any]) -> None:
             "sent": f"{format_size(sent)} in {seconds:.2f} s, {format_size(sent / seconds)}/s",
             "resumed": format_size(report["bytes_resumed"]),
         }
-    table = "".join(f"{title:<10}{text}\n" for title, text in rows.items())
-    encoding = sys.stdout.encoding
-    print(table.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    print("".join(f"{title:<10}{text}\n" for title, text in rows.items()), flush=True)

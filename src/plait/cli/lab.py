@@ -16,7 +16,7 @@ from typer import Argument, Option
 
 from plait import units
 from plait.cli import flags
-from plait.cli.perf import parse_flag
+from plait.cli.values import parse_flag, parse_settings
 from plait.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -41,7 +41,6 @@ Plane = Annotated[int | None, flags.flag("N", "A whole plane, or with a host its
 def _design(
     scenario: str, settings: list[str] | None, *, needs_traffic: bool, **keys: Any
 ) -> Design:
-    from plait.cli.sim import parse_settings
     from plait.lab import limits
     from plait.lab.design import Design
     from plait.sim.loader import load
@@ -67,7 +66,7 @@ def run(
     out: Annotated[str | None, flags.flag("DIR", "Write the results there.")] = None,
     as_json: flags.AsJson = False,
 ) -> None:
-    """Build the fabric, run its traffic and faults, verify the data, and clean up."""
+    """Run a scenario's traffic and faults, and verify the data."""
     from plait.cli import lab_view, sim_view
     from plait.lab import faults, limits, traffic
     from plait.lab.lab import Lab
@@ -160,8 +159,9 @@ def fail(
     loss: Annotated[str | None, flags.flag("P", "Lose only this share; 100% is silent.")] = None,
     speed: Annotated[str | None, flags.flag("P", "Leave this share of the rate.")] = None,
     name: Name = None,
+    as_json: flags.AsJson = False,
 ) -> None:
-    """Take a link, a switch, a NIC or a plane down, or make it lossy or slow."""
+    """Make a link, switch, NIC or plane dead, lossy or slow."""
     from plait.lab import faults
     from plait.lab.registry import Entry
 
@@ -175,16 +175,27 @@ def fail(
     lab = (entry := Entry.chosen(name)).open()
     ports = faults.ports_named(lab, nodes or [], plane)
     faults.impose(entry, lab, ports, loss=lost, speed=left, carrier=not dead)
+    if as_json:
+        print(json.dumps(_changed(entry.name, lab.design, ports)))
 
 
 @app.command()
-def repair(nodes: Nodes = None, plane: Plane = None, name: Name = None) -> None:
+def repair(
+    nodes: Nodes = None, plane: Plane = None, name: Name = None, as_json: flags.AsJson = False
+) -> None:
     """Undo `fail` there, or with nothing named, everywhere."""
     from plait.lab import faults
     from plait.lab.registry import Entry
 
     lab = (entry := Entry.chosen(name)).open()
-    faults.impose(entry, lab, faults.ports_named(lab, nodes or [], plane))
+    ports = faults.ports_named(lab, nodes or [], plane)
+    faults.impose(entry, lab, ports)
+    if as_json:
+        print(json.dumps(_changed(entry.name, lab.design, ports)))
+
+
+def _changed(name: str, design: Design, ports: list[int]) -> dict[str, Any]:
+    return {"name": name, "ports": [design.fabric.port_name(port) for port in ports]}
 
 
 @app.command()
@@ -215,17 +226,21 @@ def probe(
 def down(
     name: Name = None,
     everything: Annotated[bool, Option("--all", help="Every lab of yours.")] = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """End a lab and the programs in it, or clear what a kill has left."""
     from plait.lab.registry import Entry, names
 
     if everything and name:
         raise ConfigError("give --name or --all, not both")
-    if everything:
-        for each in names():
-            Entry(each).take_down()
-    elif name or names():  # with no lab up, there is nothing to do
-        Entry.chosen(name).take_down()
+    if everything or not (name or names()):  # with no lab up, there is nothing to do
+        entries = [Entry(each) for each in names()]
+    else:
+        entries = [Entry.chosen(name)]
+    for entry in entries:
+        entry.take_down()
+    if as_json:
+        print(json.dumps({"names": [entry.name for entry in entries]}))
 
 
 @app.command()
@@ -233,12 +248,13 @@ def paths(
     scenario: Scenario,
     host: Annotated[int, Argument(metavar="HOST")],
     to: Annotated[str | None, flags.flag("HOSTS", "Its peers, as 0-63. By default all.")] = None,
+    as_json: Annotated[bool, Option("--json", help="It prints one JSON object anyway.")] = False,
 ) -> None:
-    """Print a host's SRv6 paths, for PLAIT_SRV6 on a real fabric of that shape."""
+    """Print a host's SRv6 paths, for PLAIT_SRV6 on a real fabric."""
     from plait.lab.paths import Paths
     from plait.sim.flows import check_host, host_array
     from plait.sim.loader import load
-    from plait.sim.schema import host_ranges
+    from plait.sim.values import host_ranges
 
     fabric = load(scenario, {}, needs_traffic=False).fabric
     check_host(host, fabric.hosts)

@@ -7,19 +7,18 @@ import json
 import secrets
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
 
 from plait import units
 from plait.cli import flags
+from plait.cli.values import choose_planes, parse_flag
 from plait.errors import ConfigError
 
 if TYPE_CHECKING:
     from plait.perf.job import Job, Test
-
-T = TypeVar("T")
 
 app = typer.Typer(
     help="Measure writes and collectives, on one host or between several.", no_args_is_help=True
@@ -100,36 +99,6 @@ def _command(test: Test, default_size: str) -> Callable[..., None]:
 _TWO_HOSTS = "Both ends start here, unless --listen or --connect is given; those share PLAIT_TOKEN."
 app.command("write", help=f"Stream verified writes.\n\n{_TWO_HOSTS}")(_command("write", "1MiB"))
 app.command("latency", help=f"Time round trips.\n\n{_TWO_HOSTS}")(_command("latency", "8"))
-
-
-def parse_flag(flag: str, parse: Callable[[str], T], text: str) -> T:
-    try:
-        return parse(text)
-    except ConfigError as error:
-        raise ConfigError(f"{flag}: {error}") from None
-
-
-def choose_planes(
-    bind: str | None, count: int | None, listen: str | None, connect: str | None
-) -> list[str]:
-    from plait._core import MAX_PLANES
-    from plait.transport.addresses import resolve_host, source_address_for, split_host_port
-
-    if count is not None and not 1 <= count <= MAX_PLANES:
-        raise ConfigError(f"--planes must be from 1 to {MAX_PLANES}, not {count}")
-    if bind is not None:
-        given = bind.split(",")
-        if count is not None and count > len(given):
-            raise ConfigError(f"--planes {count} needs as many in --bind, which has {len(given)}")
-        return given[:count]
-
-    host = split_host_port(listen or connect or 0)[0] or "127.0.0.1"
-    address = source_address_for(host) if connect else resolve_host(host)[0]
-    if address.is_loopback:
-        return [f"127.0.0.{n + 1}" if address.version == 4 else "::1" for n in range(count or 1)]
-    if address.is_unspecified or (count or 1) > 1:
-        raise ConfigError("say which address or interface each plane uses, with --bind")
-    return [str(address)]
 
 
 def _serve(options: dict[str, Any], address: str, loss: float) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from typer import Option
 
 from plait import units
 from plait.cli import flags
-from plait.cli.perf import choose_planes, parse_flag
+from plait.cli.values import choose_planes, parse_flag
 from plait.errors import ConfigError
 
 if TYPE_CHECKING:

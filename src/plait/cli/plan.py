@@ -31,7 +31,7 @@ def plan(
     oversubscription: Annotated[str | None, flag("2:1", "At a leaf.")] = None,
     compare: Annotated[bool, Option("--compare", help="Show the usual alternatives.")] = False,
     predict: Annotated[
-        bool, Option("--predict", help="Simulate bus bandwidth and step time: a minute a design.")
+        bool, Option("--predict", help="Simulate bus bandwidth and step time. Takes minutes.")
     ] = False,
     out: Annotated[str | None, flag("DIR", "Write the wiring list, bill and configs.")] = None,
     report: Report = None,
@@ -67,7 +67,7 @@ def plan(
         text = re.sub(pattern, lambda key: _as_flag(key[0]), str(error)) if named else str(error)
         raise ConfigError(text) from None
     if predict and sys.stderr.isatty():
-        print("Simulating, for about a minute a design.", file=sys.stderr)
+        print("Simulating, for one to five minutes a design.", file=sys.stderr)
     wanted = {"compare": compare, "predict": predict}
     summary = made.summary(**wanted) if out is None else made.save(out, **wanted)
     if as_json:

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
-import gc
 import json
 import os
 import sys
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NoReturn, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
+from plait.cli.quick import Parser, quick_start
+from plait.cli.values import parse_settings
 from plait.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -21,27 +21,29 @@ if TYPE_CHECKING:
 PURPOSE = "Simulate traffic on a fabric, packet by packet."
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise ConfigError(f"{message} (see plait sim --help)")
+def make_parser() -> Parser:
+    parser = Parser("sim", "[SCENARIO.yaml]", PURPOSE)
+    add = parser.add_option
+    parser.add_operand(
+        "scenario", nargs="?", metavar="SCENARIO.yaml", help="Options replace its keys."
+    )
+    add("--topology", metavar="FILE", help="An htsim .topo or an HPCC topology.")
+    add("--traffic", metavar="FILE", help="An htsim .cm or an HPCC flow file.")
+    add("--start-unit", metavar="UNIT", help="Of that file's start times: ps, ns, us, ms or s.")
+    add("--protocol", metavar="NAME", help="mrc (the default), metaroce or roce.")
+    add("--profile", metavar="NAME", help="spec (the default), host or htsim.")
+    add("--seed", metavar="N", type=int, help="Decides every random value (by default 1).")
+    add("--set", metavar="KEY=VALUE", action="append", help="Any key, as fabric.hosts=64.")
+    add("--out", metavar="DIR", help="Write the results there, as JSON and CSV.")
+    add("--report", metavar="F.html", help="Write one page of charts, which opens offline.")
+    add("--pcap", metavar="FILE", help="Carry real bytes, and capture the packets that arrive.")
+    add("--snaplen", metavar="N", type=int, help="Capture only so many bytes of each packet.")
+    parser.add_shared_options()
+    return parser
 
 
 def _parse(arguments: Sequence[str]) -> argparse.Namespace:
-    parser = _Parser(prog="plait sim", description=PURPOSE, allow_abbrev=False)
-    add = parser.add_argument
-    add("scenario", nargs="?", metavar="SCENARIO.yaml", help="the options override its keys")
-    add("--topology", metavar="FILE", help="an htsim .topo or an HPCC topology")
-    add("--traffic", metavar="FILE", help="an htsim .cm or an HPCC flow file")
-    add("--start-unit", metavar="UNIT", help="of that file's start times: ps, ns, us, ms or s")
-    add("--protocol", metavar="NAME", help="mrc (the default), metaroce or roce")
-    add("--profile", metavar="NAME", help="spec (the default), host or htsim")
-    add("--seed", metavar="N", type=int, help="decides every random value (by default 1)")
-    add("--set", metavar="KEY=VALUE", action="append", help="any key, as fabric.hosts=64")
-    add("--out", metavar="DIR", help="write the results there, as JSON and CSV")
-    add("--report", metavar="F.html", help="write one page of charts, which opens offline")
-    add("--pcap", metavar="FILE", help="carry real bytes, and capture the packets that arrive")
-    add("--snaplen", metavar="N", type=int, help="capture only so many bytes of each packet")
-    add("--json", action="store_true", help="print one JSON object")
+    parser = make_parser()
     args = parser.parse_args(arguments)
     if args.scenario is None and not args.set and None in (args.topology, args.traffic):
         parser.error("give a scenario file, or both --topology and --traffic")
@@ -57,7 +59,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
 def main(arguments: Sequence[str]) -> int:
     """Returns the exit status."""
     args = _parse(arguments)
-    with _quick_start():
+    with quick_start():
         from plait.cli import sim_view
         from plait.sim import formats, model
         from plait.sim.results import Results
@@ -123,18 +125,6 @@ def _print(text: str) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-@contextlib.contextmanager
-def _quick_start() -> Iterator[None]:
-    """Imports are much of a short run. They leave no garbage, and nothing here needs BLAS."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
 def _choice(flag: str, word: str | None, choices: Collection[str]) -> str | None:
     if word is not None and word.lower() not in choices:
         raise ConfigError(f"{flag}: {word!r} is unknown; choose from {', '.join(choices)}")
@@ -155,15 +145,3 @@ def _experiment(scenario: str | None, options: dict[str, Any], settings: list[st
         for name, value in options.items()
     }
     return load({} if scenario is None else scenario, overrides | parse_settings(settings))
-
-
-def parse_settings(settings: Sequence[str]) -> dict[str, str | None]:
-    from plait.text import as_typed
-
-    overrides = {}
-    for setting in settings:
-        key, equals, value = as_typed(setting).partition("=")
-        if not (key and equals):
-            raise ConfigError(f"--set takes KEY=VALUE, as fabric.hosts=64, not {setting!r}")
-        overrides[key.strip().lower()] = value.strip() or None
-    return overrides

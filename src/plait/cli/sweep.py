@@ -8,7 +8,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from plait import units
 from plait.cli import flags
+from plait.cli.values import parse_flag
 from plait.errors import ConfigError, PlaitError
 
 PURPOSE = """Simulate a scenario with many values and seeds.
@@ -36,8 +38,8 @@ def sweep(
         str | None, Option(metavar="ADDRESS", help="Run on Dask, as tcp://HOST:8786.")
     ] = None,
     timeout: Annotated[
-        float, Option(metavar="SECONDS", help="To wait for the scheduler, or for any worker.")
-    ] = 20,
+        str, Option(metavar="N", help="Seconds to wait for the scheduler, or for any worker.")
+    ] = "20",
     report: flags.Report = None,
     as_json: flags.AsJson = False,
 ) -> None:
@@ -55,7 +57,7 @@ def sweep(
             out=out,
             workers=workers,
             scheduler=scheduler,
-            timeout=timeout,
+            timeout=parse_flag("--timeout", units.parse_seconds, timeout),
             progress=progress,
         )
     summary = results.summary()

@@ -35,8 +35,8 @@ def _interface(interface: Interface) -> dict[str, Any]:
         "up": interface.up,
         "addresses": [str(address) for address in interface.addresses],
         "speed_gbps": interface.speed_gbps,
-        "mtu": interface.mtu,
-        "max_mtu": interface.max_mtu,
-        "pmtu": interface.pmtus(),
+        "mtu_bytes": interface.mtu,
+        "max_mtu_bytes": interface.max_mtu,
+        "pmtu_bytes": interface.pmtus(),
         "offloads": offloads and {name: offload.state for name, offload in offloads.items()},
     }

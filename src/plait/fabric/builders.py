@@ -9,11 +9,8 @@ from plait._core import MAX_PLANES
 from plait.errors import ConfigError
 from plait.fabric import limits
 from plait.fabric.graph import CORE, HOST, LEAF, SCALE_UP, SPINE, Fabric
-from plait.fabric.irregular import from_links
 from plait.fabric.shape import Demand, Uplinks, fit
 from plait.fabric.wiring import Links, wire
-
-__all__ = ["Rails", "clos", "from_links"]
 
 Rails = Literal["none", "optimised", "only"]
 

@@ -14,7 +14,7 @@ import shutil
 import subprocess
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
@@ -39,7 +39,8 @@ def tool(name: str) -> str:
 
 @dataclass(frozen=True)
 class Spaces:
-    mark: str
+    mark: str = field(repr=False)
+    """It is the lab's token too."""
     keeper: int
     as_user: bool
     descriptors: Sequence[int]

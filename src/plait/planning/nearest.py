@@ -90,7 +90,8 @@ class _Search:
             least = cluster.nic_speed or 200 * G
             yield [{key: Pcie.needed_for(bps)} for bps in PORT_SPEEDS if bps >= least]
         elif key in ("nic_speed", "uplink_speed"):
-            yield [{key: bps} for bps in sorted(PORT_SPEEDS, key=lambda bps: abs(bps - value))]
+            asked = value or 0  # None if the speed came with the NIC's model
+            yield [{key: bps} for bps in sorted(PORT_SPEEDS, key=lambda bps: abs(bps - asked))]
         elif key in _PORTS:
             yield _larger(cluster, key)
         elif key in ("leaf", "spine", "core"):

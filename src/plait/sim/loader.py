@@ -10,7 +10,7 @@ from plait.config import Document, Key, KeyedError, Section
 from plait.errors import ConfigError
 from plait.fabric import builders
 from plait.fabric.graph import Fabric
-from plait.fabric.irregular import LinkError
+from plait.fabric.irregular import LinkError, from_links
 from plait.profiles import MetaRoceProfile, Profile
 from plait.sim import census, faults, schema
 from plait.sim.files import Topology, read_topology
@@ -120,9 +120,7 @@ def _listed_topology(section: schema.LinkList, document: Document) -> Topology:
                 "no link has a host: hosts are numbers from 0, and switches are names"
             )
         return Topology(
-            builders.from_links(
-                links, hosts=max(hosts) + 1, switch_latency_ps=section.switch_latency
-            )
+            from_links(links, hosts=max(hosts) + 1, switch_latency_ps=section.switch_latency)
         )
     except LinkError as error:
         where = document.where("fabric", "links", error.index)

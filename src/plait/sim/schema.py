@@ -39,7 +39,6 @@ from plait.sim.values import (
     Threshold,
     Time,
 )
-from plait.sim.values import host_ranges as host_ranges
 
 VERSION = 1
 
@@ -312,10 +311,13 @@ class TrafficFile(Traffic):
     start_unit: Annotated[Literal["ps", "ns", "us", "ms", "s"], AnyCase] | None = None
 
 
-_pattern = chosen_by(
-    "pattern",
-    {"permutation": Permutation, "incast": Incast, "all_to_all": AllToAll, "poisson": Poisson},
-)
+PATTERNS: dict[str, type[Section]] = {
+    "permutation": Permutation,
+    "incast": Incast,
+    "all_to_all": AllToAll,
+    "poisson": Poisson,
+}
+_pattern = chosen_by("pattern", PATTERNS)
 
 
 def _traffic(data: Any) -> Section:
@@ -384,19 +386,17 @@ class Drop(BlackHole):
     nth: Count = 1
 
 
-_event = chosen_by(
-    "kind",
-    {
-        "fail": Fail,
-        "repair": Repair,
-        "flap": Flap,
-        "reboot": Reboot,
-        "slow": Slow,
-        "loss": Loss,
-        "black_hole": BlackHole,
-        "drop": Drop,
-    },
-)
+EVENTS: dict[str, type[Section]] = {
+    "fail": Fail,
+    "repair": Repair,
+    "flap": Flap,
+    "reboot": Reboot,
+    "slow": Slow,
+    "loss": Loss,
+    "black_hole": BlackHole,
+    "drop": Drop,
+}
+_event = chosen_by("kind", EVENTS)
 
 
 class Setting(Section):

@@ -94,7 +94,8 @@ class Recommendation(Training):
         return self
 
 
-_training = chosen_by("model", {"language": Language, "recommendation": Recommendation})
+MODELS: dict[str, type[Section]] = {"language": Language, "recommendation": Recommendation}
+_training = chosen_by("model", MODELS)
 
 
 def entry(data: Mapping[str, Any]) -> Section:

@@ -21,7 +21,7 @@ class Store:
     def __init__(self, folder: StrPath, inputs: Inputs) -> None:
         folders.check_writable(folder)
         self._folder, self._inputs = Path(folder), inputs
-        self._code = release() + xxhash.xxh3_64_hexdigest(Path(_core.__file__).read_bytes())
+        self._code = this_build()
 
     def find(self, order: Order) -> Reply | None:
         saved = read_saved(self._folder / self._name(order))
@@ -52,6 +52,11 @@ class Store:
 
     def _name(self, order: Order) -> str:
         return f"{xxhash.xxh3_128_hexdigest((self._code + order.key).encode())}.json"
+
+
+def this_build() -> str:
+    """Another build may give other results, so it makes its own runs."""
+    return release() + xxhash.xxh3_64_hexdigest(Path(_core.__file__).read_bytes())
 
 
 def read_saved(path: Path) -> dict[str, Any]:
