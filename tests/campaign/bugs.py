@@ -115,8 +115,8 @@ BUGS = [
     Bug(
         "commit: a link's ring outlives its connection",
         "src/plait/commit/link.py",
-        "self._stream.close()",
-        "pass",
+        "\n            self._stream.close()",
+        "",
     ),
     Bug(
         "commit: one prepared receiver is enough",
