@@ -9,6 +9,7 @@ import numpy as np
 import plait
 from plait import commit
 from tests.soak import loads
+from tests.soak.growth import make_resident
 from tests.soak.site import PATIENT
 from tests.soak.threads import meanwhile
 
@@ -29,7 +30,7 @@ def settle(site):
     """What is made here lasts for the whole soak."""
     site.world, site.host = site.open_group(site.home), Host(site.home)
     for staging in filter(None, site.world._group.mesh.staging):
-        bytes(staging)  # or its pages would become resident bit by bit, for minutes
+        make_resident(staging)  # or that would happen bit by bit, for minutes
     site.outward, site.inward = _join_ring(site, site.host)
     site.sender, site.courier = _new_sender(site.outward), _new_sender(site.outward)
 

@@ -9,6 +9,7 @@ import psutil
 MIB = 1 << 20
 LEAST_SAMPLES = 3  # one to warm up, and two to compare
 _ROWS = 10
+_MADV_POPULATE_READ = 22  # since Linux 5.14
 
 
 class Usage(NamedTuple):
@@ -59,6 +60,12 @@ def measure():
         threads=me.num_threads(),
         objects=len(gc.get_objects()),
     )
+
+
+def make_resident(buffer):
+    """Without reading it, since a peer may be writing."""
+    start, size = ctypes.c_void_p(buffer.address), ctypes.c_size_t(buffer.size)
+    ctypes.CDLL(None).madvise(start, size, _MADV_POPULATE_READ)
 
 
 def find_growth(samples):
