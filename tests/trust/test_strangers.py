@@ -170,6 +170,19 @@ def test_a_crowd_displaces_only_its_own_and_cannot_fill_the_log(endpoint, port, 
 
 
 @pytest.mark.parametrize("protocol", ["mrc"])
+def test_an_honest_caller_that_is_displaced_calls_again(endpoint, port):
+    """As some are when a whole cluster calls at once."""
+    reception = endpoint(timeout=600).listen(port)._reception
+    with contextlib.ExitStack() as stack:
+        first, *_ = [stack.enter_context(calling(port)) for _ in range(MAX_STRANGERS + 1)]
+        hang_up = select.poll()
+        hang_up.register(first._socket, select.POLLRDHUP)
+        assert hang_up.poll(20_000)
+        first.authenticate("ours", listening=False)
+        eventually(lambda: reception.admitted == 1)
+
+
+@pytest.mark.parametrize("protocol", ["mrc"])
 def test_a_stranger_that_drips_bytes_has_one_deadline(endpoint, port, crowd):
     endpoint(timeout=0.1).listen(port)
     [dripping] = crowd(1, b"\1\0\xff\xff")

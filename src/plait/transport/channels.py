@@ -3,6 +3,7 @@
 import contextlib
 import hmac
 import ipaddress
+import random
 import secrets
 import socket
 import time
@@ -16,6 +17,7 @@ from plait.transport.addresses import IPAddress, family_of
 from plait.transport.messages import Message, MessageError
 
 _RETRY_PAUSE = 0.02
+_LONGEST_BACKOFF = 0.25
 
 
 def require_token(token: str | None, addresses: Iterable[IPAddress]) -> None:
@@ -97,6 +99,8 @@ class TcpChannel(Channel):
     def __init__(self, peer: str, timeout: float, sock: socket.socket | None = None) -> None:
         super().__init__(peer, timeout)
         self._socket = sock or socket.socket()
+        self._dialled: tuple[list[IPAddress], int] | None = None
+        self._hung_up = False
 
     @property
     def local_address(self) -> IPAddress:
@@ -104,6 +108,7 @@ class TcpChannel(Channel):
 
     def dial(self, addresses: list[IPAddress], port: int) -> None:
         """Keeps trying until the deadline, since the two ends of a job start in any order."""
+        self._dialled, self._hung_up = (addresses, port), False
         while True:
             self.check_wanted()
             for index, address in enumerate(addresses):
@@ -123,12 +128,24 @@ class TcpChannel(Channel):
             time.sleep(_RETRY_PAUSE)
 
     def authenticate(self, token: str | None, *, listening: bool) -> None:
-        """Each end proves that it has the token, without sending it. The caller goes first."""
-        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        ours = secrets.token_hex(16)
-        theirs = messages.read(self.exchange({"challenge": ours}), "challenge", str)
-        challenges = f"{ours} {theirs}" if listening else f"{theirs} {ours}"
+        """Each end proves that it has the token, without sending it. The caller goes first.
 
+        A crowded listener hangs up on some whom it has challenged, so a caller then dials again.
+        """
+        while True:
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            ours = secrets.token_hex(16)
+            theirs = messages.read(self.exchange({"challenge": ours}), "challenge", str)
+            challenges = f"{ours} {theirs}" if listening else f"{theirs} {ours}"
+            try:
+                return self._exchange_proofs(token, challenges, listening)
+            except SetupError:
+                if not (self._hung_up and self._dialled):
+                    raise
+            time.sleep(min(random.uniform(0, _LONGEST_BACKOFF), self.time_left()))
+            self.dial(*self._dialled)
+
+    def _exchange_proofs(self, token: str | None, challenges: str, listening: bool) -> None:
         def proof(of_listener: bool) -> str:
             text = f"plait {'listener' if of_listener else 'caller'} {challenges}"
             key = (token or "").encode(errors="surrogateescape")
@@ -169,6 +186,7 @@ class TcpChannel(Channel):
     def _broken(self, error: OSError | None) -> SetupError:
         if isinstance(error, TimeoutError):
             return self.too_slow()
+        self._hung_up = True
         return SetupError(f"{self.peer} hung up during set-up")
 
     def interrupt(self) -> None:
