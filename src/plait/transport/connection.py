@@ -1,8 +1,7 @@
-"""A connection to one peer: its verbs, plait's own messages to the peer, and closing."""
+"""A connection to one peer: credits for immediates, answers to the peer's mail, and closing."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -12,13 +11,13 @@ from plait.profiles.values import check_range
 from plait.transport import messages
 from plait.transport.mailbox import Mailbox
 from plait.transport.messages import Message, MessageError
+from plait.transport.messenger import Messenger
 from plait.transport.operations import NextImmediate, Request
 from plait.transport.probes import PathProbe, probe_peer
 from plait.transport.reactor import end_if_failed, seconds
 from plait.transport.regions import RemoteRegion, check_name
 from plait.transport.stats import ConnectionStats, connection_stats
 from plait.transport.tuning import Tuning
-from plait.transport.verbs import Verbs
 
 if TYPE_CHECKING:
     from plait.transport.medium import Peer
@@ -26,7 +25,7 @@ if TYPE_CHECKING:
 
 # Immediates that a peer may send before the program here has taken any.
 IMMEDIATE_CREDITS = 1024
-MAX_UNREAD = 4 * IMMEDIATE_CREDITS  # tags that have stopped blur the count
+MAX_UNREAD = 4 * IMMEDIATE_CREDITS  # with room for the receives that stopped tags are given
 _RECEIVES_AT_ONCE = 1024
 LINGER = 1.0  # seconds to wait for the peer's goodbye
 _BRIEF_LINGER = 0.05  # where none may come: time enough for our last acknowledgments to leave
@@ -34,7 +33,7 @@ _BRIEF_LINGER = 0.05  # where none may come: time enough for our last acknowledg
 _Status = _core.Status
 
 
-class Connection(Verbs):
+class Connection(Messenger):
     """From `Endpoint.connect`, `Listener.accept` or `Endpoint.attach`. Any thread may use it."""
 
     __slots__ = (
@@ -44,10 +43,7 @@ class Connection(Verbs):
         "_granted",
         "_handlers",
         "_heard_goodbye",
-        "_last_pulse",
         "_mail_before_goodbye",
-        "_mail_key",
-        "_mailbox",
         "_promised",
         "_remote",
         "_returned",
@@ -70,13 +66,11 @@ class Connection(Verbs):
         tags: Sequence[int],
         allowance: int | None = IMMEDIATE_CREDITS,
     ) -> None:
-        super().__init__(station, qp, peer=peer, pmtu=pmtu, credits=credits, tags=tags)
-        self._remote, self._mailbox = remote, mailbox  # one that was set up by hand has no mailbox
-        self._mail_key = mailbox.key if mailbox else None
+        super().__init__(station, qp, mailbox, peer=peer, pmtu=pmtu, credits=credits, tags=tags)
+        self._remote = remote
         self._allowance, self._taken = allowance, 0
         self._granted, self._returned = credits, 0  # all credits so far: to this end, and from it
         self._promised = 0  # all the peer's immediates, by its goodbye
-        self._last_pulse = 0.0
         # For services: by key, who takes an immediate; and who is given the timeout of `close`.
         self._handlers: dict[int, Callable[[int], None]] | None = None
         self._spare_receives = 0  # posted for services, and promised to none of them
@@ -166,16 +160,6 @@ class Connection(Verbs):
                 self._returned, self._taken = self._returned + self._taken, 0
             return arrived.pop(0)
 
-    def _check_pulse(self) -> float:
-        """Only a write finds out that a peer is dead, so one who waits sends an empty one now and
-        then. Returns the seconds until the next is due."""
-        now, pulse = self._reactor.now(), self._station.pulse
-        if now >= self._last_pulse + pulse:
-            self._last_pulse = now
-            if self._mailbox:
-                self._mailbox.pulse()
-        return self._last_pulse + pulse - now
-
     def _on_tag_refused(self, tag: int, status: _core.Status) -> None:
         if self._mailbox and tag == self._station.dialect.mail_tag:
             end_if_failed(self._reactor.driver, self._qp, status)
@@ -183,65 +167,7 @@ class Connection(Verbs):
             self._reactor.driver.post_receives(self._qp, self._allowance)
         super()._on_tag_refused(tag, status)
 
-    # Mail.
-
-    @property
-    def _mail(self) -> Mailbox:
-        assert self._mailbox
-        return self._mailbox
-
-    def _send(self, message: Message) -> None:
-        with self._reactor.lock:
-            if self._ended():
-                raise self._end_error()
-            try:
-                self._post_mail(message)
-            except BaseException:
-                self._abandon()
-                raise
-            if self._failure:
-                raise self._end_error()
-
-    def _post_mail(self, message: Message) -> None:
-        try:
-            self._mail.send(message)
-        except MessageError as error:
-            self._reject(error)
-
-    def _receive(self, kind: str, timeout: float, **fields: object) -> Message:
-        """Takes the oldest message of this kind that has these values."""
-        wanted, found = {"kind": kind, **fields}, []
-
-        def take() -> bool:
-            with self._reactor.lock:
-                if message := self._mail.take(wanted):
-                    found.append(message)
-                return bool(found) or self._ended()
-
-        if not self._wait_until(take, timeout):
-            raise errors.WaitTimeoutError(f"waited {timeout:g} s for a {kind} from {self.peer}")
-        if not found:
-            raise self._end_error()
-        return found[0]
-
-    def _ask(self, question: Message, timeout: float) -> Message:
-        """Asks for a region until the peer has it or `timeout` is up. Returns the last answer."""
-        reactor, pause = self._reactor, 0.001
-        start = reactor.now()
-        deadline = start + timeout
-        while True:
-            # An interrupted lookup leaves an answer that may go stale.
-            ask = next(self._station.lookup_ids)
-            self._send(question | {"ask": ask})
-            # The question queues behind earlier writes, which may be long.
-            patience = max(self._station.timeout, deadline - reactor.now())
-            answer = self._receive("region", patience, ask=ask)
-            left = deadline - reactor.now()
-            if "key" in answer or "reserved" in answer or left <= 0:
-                return answer
-            if left == math.inf:
-                reactor.medium.check_hope(start)
-            reactor.pause(min(pause := min(2 * pause, 0.1), left))
+    # The peer's mail.
 
     def _on_mail(self, immediate: int) -> None:
         if self._failure:  # this had arrived before we rejected the peer
@@ -252,10 +178,6 @@ class Connection(Verbs):
         except MessageError as error:
             self._reject(error)
         self._advance_closing()
-
-    def _reject(self, error: MessageError) -> None:
-        self._fail(errors.ProtocolError(f"{self.peer} sent {error}"))
-        self._reactor.driver.fail(self._qp, _Status.peer_invalid_request)
 
     def _on_message(self, message: Message, size: int) -> None:
         kind = messages.read(message, "kind", str)
@@ -297,7 +219,7 @@ class Connection(Verbs):
         self._spare_receives -= count
 
     def _enforce_credits(self) -> None:
-        """For whoever has the engine admit more immediates, which a peer could spend on ours."""
+        """For services: a peer could spend their receives on immediates for the program."""
         self._waker_list().append(self._check_credits)
 
     def _check_credits(self) -> None:
