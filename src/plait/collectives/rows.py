@@ -1,14 +1,15 @@
 """The plans of all ranks side by side, as the compiler streams them to the verifier."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from plait.collectives.layout import Ints, Layout
+from plait.collectives.layout import Ints, Layout, Mask
 from plait.collectives.plan import ENTRY, NONE, OPERAND, After, Kind, Place, Plan
+from plait.errors import PlanError
 
 SENDING, RECEIVING = 0, 1
 _COLUMNS = 2 + len(ENTRY.names or ())  # a rank, a row's number, and an entry
@@ -98,6 +99,13 @@ def _plan(
         entries=entries[order],
         operands=operands,
     )
+
+
+def refuse(wrong: Mask, ranks: Ints, why: Callable[[Any], str]) -> None:
+    """`wrong` has a column for each of `ranks`. `why` is given the position of its first fault."""
+    if np.count_nonzero(wrong):
+        at = tuple(np.argwhere(wrong)[0])
+        raise PlanError(f"rank {ranks[at[-1]]} {why(at)}")
 
 
 def reserve(length: int, *tables: NDArray[Any]) -> None:

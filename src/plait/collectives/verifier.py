@@ -5,29 +5,23 @@ dependency, or a set and its wait show otherwise. Inputs and outputs are taken t
 place at once: writing an output chunk spoils the input chunk beneath it, but does not fill it.
 """
 
-from collections.abc import Callable
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from plait.collectives.layout import Ints, Layout, Mask
-from plait.collectives.plan import NONE, After, Form, Kind, Place
-from plait.collectives.rows import RECEIVING, SENDING, Row, reserve
+from plait.collectives.happens_before import HappensBefore
+from plait.collectives.hearing import Hearing
+from plait.collectives.layout import Ints, Layout
+from plait.collectives.plan import NONE, Form, Kind, Place
+from plait.collectives.rows import RECEIVING, SENDING, Row, refuse, reserve
 from plait.errors import PlanError
 
-_NEVER = np.iinfo(np.int32).max
+_NO_LIMIT = np.iinfo(np.int32).max
 _SIGNAL = -1  # in place of a chunk's name
 _EMPTY, _SENT, _FULL = range(3)
 _INPUT, _OUTPUT, _SCRATCH, _STAGING = map(int, Place)
-
-
-def _refuse(wrong: Mask, ranks: Ints, why: Callable[[Any], str]) -> None:
-    """`wrong` has a column for each of `ranks`. `why` is given the position of its first fault."""
-    if np.count_nonzero(wrong):
-        at = tuple(np.argwhere(wrong)[0])
-        raise PlanError(f"rank {ranks[at[-1]]} {why(at)}")
 
 
 def _listed(bits: int) -> str:
@@ -43,145 +37,21 @@ def _mix(x: NDArray[np.uint64]) -> NDArray[np.uint64]:
     return x ^ x >> np.uint64(29)
 
 
-class _Order:
-    """Which entries each subgraph can be sure are complete."""
-
-    def __init__(self, ranks: int) -> None:
-        self.now = 0
-        self._rows = np.zeros(0, [("subgraph", np.int8), ("kind", np.int8), ("local", bool)])
-        # By row and rank: the row by which its own subgraph knows it complete. 0 for no entry.
-        self._done = np.zeros((0, ranks), np.int32)
-        self._link = np.zeros((0, ranks), np.int32)  # a wait's target or peer
-        self._seen = np.full((2, ranks), NONE, np.int32)  # the other subgraph's last known set
-        self._synced = np.zeros((2, len(After), ranks), np.int32)
-
-    def issue(self, number: int, row: Row) -> None:
-        self.now, ranks = number, row.ranks
-        reserve(number + 1, self._rows, self._done, self._link)
-        self._rows[number] = row.subgraph, row.kind, row.peer is None
-        if row.after == After.ENTRY:
-            earlier = self._earlier(row.dependency, ranks)
-            wrong = self._rows["subgraph"][earlier] != row.subgraph
-            _refuse(wrong, ranks, lambda _: "depends on an entry of another subgraph")
-            self._complete(row.subgraph, earlier, ranks, number)
-        elif row.after != After.NOTHING:
-            self._sync(row)
-        self._done[number][ranks] = _NEVER
-        if row.peer is not None and row.kind == Kind.WAIT:
-            self._link[number][ranks] = row.peer
-        elif row.kind == Kind.WAIT:
-            self._link[number][ranks] = target = self._earlier(row.target, ranks)
-            about = self._rows[target]
-            fits = (about["kind"] == Kind.SET) & (about["subgraph"] != row.subgraph)
-            _refuse(~fits, ranks, lambda _: "waits for what is not a set of the other subgraph")
-        if row.fence:
-            self._complete(row.subgraph, number, ranks, number + 1)
-
-    def is_complete(self, rows: Ints, ranks: Ints, subgraph: int) -> Mask:
-        """Whether `subgraph` is sure of it as it issues the present row."""
-        own = self._rows["subgraph"][rows] == subgraph
-        known = np.where(own, self.now, self._seen[subgraph][ranks])
-        return np.asarray((rows == NONE) | (self._done.take(self._flat(rows, ranks)) <= known))
-
-    def sender(self, waits: Ints, ranks: Ints) -> Ints:
-        about = self._rows[self._earlier(waits, ranks)]
-        wrong = (about["kind"] != Kind.WAIT) | about["local"]
-        _refuse(wrong, ranks, lambda _: "reads staging memory that no wait for a message names")
-        return self._link[waits, ranks]
-
-    def _earlier(self, rows: Ints | None, ranks: Ints) -> Ints:
-        rows = np.full_like(ranks, NONE) if rows is None else rows
-        absent = self._done.take(self._flat(rows, ranks), mode="clip") == 0
-        wrong = (rows < 0) | (rows >= self.now) | absent
-        _refuse(wrong, ranks, lambda _: "would deadlock: it needs an entry that does not precede")
-        return rows
-
-    def _sync(self, row: Row) -> None:
-        synced = self._synced[row.subgraph, row.after]
-        rows = np.arange(synced[row.ranks].min(), self.now)
-        about = self._rows[rows]
-        covered = about["subgraph"] == row.subgraph
-        if row.after != After.ALL:
-            covered &= about["kind"] == (Kind.WRITE if row.after == After.SENDS else Kind.WAIT)
-        rows = rows[covered]
-        which, who = np.nonzero(self._done[np.ix_(rows, row.ranks)] == _NEVER)
-        self._complete(row.subgraph, rows[which], row.ranks[who], self.now)
-        synced[row.ranks] = self.now
-
-    def _complete(self, subgraph: int, rows: Ints | int, ranks: Ints, when: int) -> None:
-        done, at = self._done.ravel(), self._flat(rows, ranks)
-        done[at] = np.minimum(done[at], when)
-        local = self._rows["local"][rows] & (self._rows["kind"][rows] == int(Kind.WAIT))
-        if local.any():
-            targets = np.where(local, self._link.ravel()[at], NONE)
-            np.maximum.at(self._seen[subgraph], ranks, targets)
-
-    def _flat(self, rows: Ints | int, ranks: Ints) -> Ints:
-        return np.asarray(np.multiply(rows, self._done.shape[1], dtype=np.intp) + ranks)
-
-
-class _Hearing:
-    """Whom each rank has heard from, by signals sent after all data had arrived."""
-
-    def __init__(self, order: _Order, alone: NDArray[np.object_]) -> None:
-        self._order, self._alone = order, alone
-        self._heard = np.zeros_like(alone)
-        self._carried: dict[tuple[int, int], int] = {}
-        self._data: list[tuple[int, Ints]] = []
-        self._signals: list[tuple[int, int, int]] = []
-
-    def data(self, ranks: Ints) -> None:
-        self._data.append((self._order.now, ranks))
-        self._heard[:] = 0
-        self._carried.clear()
-        self._signals.clear()
-
-    def write(self, ranks: Ints, peers: Ints) -> None:
-        self._data = [(row, left) for row, who in self._data if len(left := self._unsure(row, who))]
-        vouching = self._alone.copy()
-        for _, who in self._data:
-            vouching[who] = 0
-        if self._signals:
-            rows, who = np.array([signal[:2] for signal in self._signals]).T
-            self._learn(self._order.is_complete(rows, who, SENDING))
-        pairs = zip(ranks.tolist(), peers.tolist(), strict=True)
-        self._carried.update(zip(pairs, self._heard[ranks] | vouching[ranks], strict=True))
-
-    def wait(self, ranks: Ints, peers: Ints) -> None:
-        for rank, peer in zip(ranks.tolist(), peers.tolist(), strict=True):
-            self._signals.append((self._order.now, rank, self._carried.pop((peer, rank), 0)))
-
-    def finish(self) -> NDArray[np.object_]:
-        self._learn(np.ones(len(self._signals), bool))
-        return np.asarray(self._heard | self._alone)
-
-    def _unsure(self, row: int, ranks: Ints) -> Ints:
-        return ranks[~self._order.is_complete(np.full_like(ranks, row), ranks, SENDING)]
-
-    def _learn(self, arrived: Mask) -> None:
-        signals, self._signals = self._signals, []
-        for (row, rank, news), known in zip(signals, arrived, strict=True):
-            if known:
-                self._heard[rank] |= news
-            else:
-                self._signals.append((row, rank, news))
-
-
 class Verifier:
     """Give it every row in turn, then call `finish`. Either may raise a `PlanError`."""
 
     def __init__(self, layout: Layout) -> None:
         self._layout, n = layout, layout.ranks
-        self._order = _Order(n)
+        self._order = HappensBefore(n)
         alone = np.array([1 << rank for rank in range(n)], object)
         self._everyone = (1 << n) - 1
-        self._hearing = _Hearing(self._order, alone) if layout.needs_signals else None
+        self._hearing = Hearing(self._order, alone) if layout.needs_signals else None
 
         # Memory is cells, numbered ``(base of the place + index) * ranks + rank``. Staging memory
         # has a cell for each sender.
         inputs, outputs = layout.chunks(Place.INPUT), layout.chunks(Place.OUTPUT)
         self._base = np.array([0, inputs, inputs + outputs + n, inputs + outputs])
-        self._chunks = np.array([inputs, outputs, _NEVER, n])
+        self._chunks = np.array([inputs, outputs, _NO_LIMIT, n])
         self._limits = np.repeat(self._chunks[:, None], n, axis=1)  # by place and rank
         for place in (Place.INPUT, Place.OUTPUT):
             self._limits[place] *= layout.has(place, np.arange(n))
@@ -206,26 +76,17 @@ class Verifier:
         if row.kind in (Kind.COPY, Kind.REDUCE):
             self._compute(row)
         elif row.kind == Kind.WRITE or row.peer is not None:
-            ranks, peers = (
-                row.ranks,
-                np.full_like(row.ranks, NONE) if row.peer is None else row.peer,
-            )
-            wrong = (peers < 0) | (peers >= self._layout.ranks) | (peers == ranks)
-            _refuse(wrong, ranks, lambda at: f"cannot have rank {peers[at]} as its peer")
-            if row.subgraph != (SENDING if row.kind == Kind.WRITE else RECEIVING):
-                raise PlanError(f"rank {ranks[0]} turns to rank {peers[0]} in the wrong subgraph")
-            {Kind.WRITE: self._write, Kind.WAIT: self._wait, Kind.SET: self._set}[row.kind](
-                row, peers
-            )
+            step = {Kind.WRITE: self._write, Kind.WAIT: self._wait, Kind.SET: self._set}[row.kind]
+            step(row, self._peers(row))
 
     def finish(self) -> None:
         layout, ranks = self._layout, np.arange(self._layout.ranks)
         left = self._cell(_STAGING, ranks[:, None], ranks)
-        _refuse(self._state[left] != _EMPTY, ranks, lambda at: f"keeps {self._where(left[at])}")
+        refuse(self._state[left] != _EMPTY, ranks, lambda at: f"keeps {self._where(left[at])}")
         self._check_outputs(ranks[layout.has(Place.OUTPUT, ranks)])
         if self._hearing:
             unheard = self._hearing.finish() ^ self._everyone
-            _refuse(
+            refuse(
                 unheard != 0,
                 ranks,
                 lambda at: f"may finish {layout.collective} before it hears {_listed(unheard[at])}",
@@ -236,17 +97,26 @@ class Verifier:
         index = np.arange(layout.chunks(Place.OUTPUT))[:, None]
         cells = self._cell(_OUTPUT, index, ranks)
         empty = self._state[cells] != _FULL
-        _refuse(empty, ranks, lambda at: f"never writes {self._where(cells[at])}")
+        refuse(empty, ranks, lambda at: f"never writes {self._where(cells[at])}")
         if layout.collective == "all_reduce":
-            _refuse(
+            refuse(
                 self._history[cells] != self._history[cells[:, :1]],
                 ranks,
                 lambda at: f"and rank 0 reduce chunk {at[0]} in different orders",
             )
 
+    def _peers(self, row: Row) -> Ints:
+        ranks = row.ranks
+        peers = np.full_like(ranks, NONE) if row.peer is None else row.peer
+        wrong = (peers < 0) | (peers >= self._layout.ranks) | (peers == ranks)
+        refuse(wrong, ranks, lambda at: f"cannot have rank {peers[at]} as its peer")
+        if row.subgraph != (SENDING if row.kind == Kind.WRITE else RECEIVING):
+            raise PlanError(f"rank {ranks[0]} turns to rank {peers[0]} in the wrong subgraph")
+        return peers
+
     def _write(self, row: Row, peers: Ints) -> None:
         ranks, staging = row.ranks, self._cell(_STAGING, row.ranks, peers)
-        _refuse(
+        refuse(
             self._state[staging] != _EMPTY,
             ranks,
             lambda at: (
@@ -267,7 +137,7 @@ class Verifier:
 
     def _wait(self, row: Row, peers: Ints) -> None:
         ranks, staging = row.ranks, self._cell(_STAGING, peers, row.ranks)
-        _refuse(
+        refuse(
             self._state[staging] != _SENT,
             ranks,
             lambda at: f"would deadlock: it waits for rank {peers[at]}, which has sent nothing",
@@ -276,7 +146,7 @@ class Verifier:
         self._check_extent(row, names)
         if len(row.operands):
             self._check_forms(ranks, staging[None], row.operands)
-        _refuse(
+        refuse(
             (names == _SIGNAL) == bool(len(row.operands)),
             ranks,
             lambda at: f"does not expect {self._what(staging[at])} from rank {peers[at]}",
@@ -289,7 +159,7 @@ class Verifier:
 
     def _set(self, row: Row, peers: Ints) -> None:
         staging = self._cell(_STAGING, peers, row.ranks)
-        _refuse(
+        refuse(
             self._state[staging] != _FULL,
             row.ranks,
             lambda at: f"gives rank {peers[at]} back a message that it has not waited for",
@@ -301,7 +171,7 @@ class Verifier:
     def _compute(self, row: Row) -> None:
         layout, ranks, result = self._layout, row.ranks, row.operands[0]
         sources, cells = self._read(row, row.operands[1:]), self._locate(ranks, row.operands[:1])[0]
-        _refuse(
+        refuse(
             (result["place"] != _OUTPUT) & (result["place"] != _SCRATCH),
             ranks,
             lambda at: f"writes to {self._where(cells[at])}",
@@ -343,13 +213,13 @@ class Verifier:
             return _listed(np.bitwise_or.reduce(seen[:-1] & sets[1:, at[0]]))
 
         other = names != names[0]
-        _refuse(other, ranks, lambda at: f"reduces {what(at)} with {self._what(sources[at])}")
+        refuse(other, ranks, lambda at: f"reduces {what(at)} with {self._what(sources[at])}")
         union = np.bitwise_or.reduce(sets)
         twice = union != np.add.reduce(sets)
-        _refuse(twice, ranks, lambda at: f"counts {repeated(at)} twice in {what(at)}")
+        refuse(twice, ranks, lambda at: f"counts {repeated(at)} twice in {what(at)}")
         finished = self._form[sources] == int(Form.FINAL)
-        _refuse(finished, ranks, lambda at: f"reduces {what(at)} after it is final")
-        _refuse(form == int(Form.RAW), ranks, lambda at: f"takes a sum of {what(at)} for raw")
+        refuse(finished, ranks, lambda at: f"reduces {what(at)} after it is final")
+        refuse(form == int(Form.RAW), ranks, lambda at: f"takes a sum of {what(at)} for raw")
         weights = _mix(np.arange(1, len(sources) + 1, dtype=np.uint64))[:, None] | np.uint64(1)
         self._history[cells] = _mix((self._history[sources] * weights).sum(axis=0))
         self._name[cells], self._form[cells], self._contributors[cells] = names[0], form, union
@@ -357,7 +227,7 @@ class Verifier:
     def _check_results(self, ranks: Ints, index: Ints, cells: Ints) -> None:
         layout = self._layout
         due = layout.name(Place.OUTPUT, ranks, index)
-        _refuse(
+        refuse(
             self._name[cells] != due,
             ranks,
             lambda at: (
@@ -367,7 +237,7 @@ class Verifier:
         )
         if layout.reduces:
             sets = self._contributors[cells]
-            _refuse(
+            refuse(
                 sets != self._everyone,
                 ranks,
                 lambda at: (
@@ -375,7 +245,7 @@ class Verifier:
                 ),
             )
         form = Form.FINAL if layout.reduces else Form.RAW
-        _refuse(
+        refuse(
             self._form[cells] != int(form),
             ranks,
             lambda at: f"has output chunk {index[at]} in a form other than {form.name.lower()}",
@@ -385,12 +255,12 @@ class Verifier:
         ranks, cells = row.ranks, self._locate(row.ranks, operands)
         writers = self._writer[cells]
         stale = (operands["place"] == _STAGING) & (writers != operands["index"])
-        _refuse(
+        refuse(
             (self._state[cells] != _FULL) | stale,
             ranks,
             lambda at: f"reads {self._where(cells[at])} when it is not, or no longer, there",
         )
-        _refuse(
+        refuse(
             ~self._order.is_complete(writers, ranks, row.subgraph),
             ranks,
             lambda at: f"may read {self._where(cells[at])} before it is written",
@@ -421,7 +291,7 @@ class Verifier:
 
     def _check_forms(self, ranks: Ints, cells: Ints, operands: NDArray[np.void]) -> None:
         wrong = self._form[cells] != operands["form"]
-        _refuse(wrong, ranks, lambda at: f"mistakes the form of {self._what(cells[at])}")
+        refuse(wrong, ranks, lambda at: f"mistakes the form of {self._what(cells[at])}")
 
     def _check_extent(self, row: Row, names: Ints) -> None:
         layout, ranks = self._layout, row.ranks
@@ -433,10 +303,10 @@ class Verifier:
             if place.any():
                 named = np.where(place, layout.name(Place.OUTPUT, ranks, index), named)
             wrong = ~wrong | (place > _OUTPUT) | layout.may_differ(named, names)
-        _refuse(wrong, ranks, lambda at: f"does not know the size of {self._named(names[at])}")
+        refuse(wrong, ranks, lambda at: f"does not know the size of {self._named(names[at])}")
 
     def _check_range(self, ranks: Ints, place: Ints, index: Ints) -> None:
-        _refuse(
+        refuse(
             (index < 0) | (index >= self._limits.take(place * self._layout.ranks + ranks)),
             ranks,
             lambda at: f"has no {Place(place[at]).name.lower()} chunk {index[at]}",
