@@ -11,8 +11,8 @@ from plait.profiles.values import (
     MICROSECOND,
     MILLISECOND,
     SECOND,
+    check_fields,
     check_range,
-    check_ranges,
     fabric_rtt,
     fill,
 )
@@ -152,10 +152,7 @@ class MetaRoceProfile:
     skip_high_rtt: bool = True
 
     def __post_init__(self) -> None:
-        check_ranges(self, _RANGES)
-        for name in ("send_last", "skip_high_rtt"):
-            if not isinstance(flag := getattr(self, name), bool):
-                raise ConfigError(f"{name} must be True or False, not {flag!r}")
+        check_fields(self, _RANGES)
         if self.sack_mode not in tuple(_core.SackMode.__members__):
             modes = ", ".join(_core.SackMode.__members__)
             raise ConfigError(f"unknown sack_mode {self.sack_mode!r}: choose from {modes}")

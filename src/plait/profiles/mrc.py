@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from plait import _core
-from plait.profiles.values import MICROSECOND, MILLISECOND, SECOND, check_ranges, fabric_rtt, fill
+from plait.profiles.values import MICROSECOND, MILLISECOND, SECOND, check_fields, fabric_rtt, fill
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,7 +107,7 @@ class Profile:
     _nscc: _Nscc | None = None
 
     def __post_init__(self) -> None:
-        check_ranges(self, _RANGES)
+        check_fields(self, _RANGES)
 
     @classmethod
     def host(cls, **overrides: Any) -> Profile:
