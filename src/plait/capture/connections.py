@@ -79,7 +79,6 @@ class Connection:
 
     def report(self) -> dict[str, Any]:
         duration = 0 if self.start is None else self.end - self.start
-        counts = "data_packets payload_bytes retransmits reordered duplicates trims ecn_marks"
         return {
             "protocol": self.protocol,
             "source_qp": self.source_qp,
@@ -91,7 +90,16 @@ class Connection:
             "paths": len(self.paths),
             "duration_us": duration / 1000,
             "goodput_gbps": 8 * self.payload_bytes / duration if duration else None,
-            **{name: getattr(self, name) for name in f"{counts} echoed_marks acks naks".split()},
+            "data_packets": self.data_packets,
+            "payload_bytes": self.payload_bytes,
+            "retransmits": self.retransmits,
+            "reordered": self.reordered,
+            "duplicates": self.duplicates,
+            "trims": self.trims,
+            "ecn_marks": self.ecn_marks,
+            "echoed_marks": self.echoed_marks,
+            "acks": self.acks,
+            "naks": self.naks,
         }
 
 

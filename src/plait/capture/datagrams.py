@@ -94,7 +94,7 @@ def _from_ip(
     tunnel: tuple[bytes, ...] = ()
     outer_class = None
     for _ in range(_MOST_LAYERS):
-        start, label, fragment = at, 0, 0
+        start, label = at, 0
         segments: tuple[bytes, ...] = ()
         if data[at] >> 4 == 4 and data[at] & 15 >= 5:
             first, tos, length, _, fragment, hops, protocol, source, destination = _IPV4(data, at)
@@ -103,17 +103,7 @@ def _from_ip(
         elif data[at] >> 4 == 6:
             first, length, protocol, hops, source, destination = _IPV6(data, at)
             tos, label, length = first >> 20 & 0xFF, first & 0xFFFFF, length and length + 40
-            at += 40
-            for _ in range(_MOST_LAYERS):
-                if protocol not in _EXTENSIONS:
-                    break
-                size = 4 * data[at + 1] + 8 if protocol == _AUTHENTICATION else 8 * data[at + 1] + 8
-                if protocol == _FRAGMENT:
-                    fragment, size = int.from_bytes(data[at + 2 : at + 4]), 8
-                elif protocol == _ROUTING and data[at + 2] == _SRH:
-                    last = at + 8 + 16 * data[at + 4]  # the list runs backwards
-                    segments = tuple(data[i : i + 16] for i in range(last, at, -16))
-                protocol, at = data[at], at + size
+            protocol, at, fragment, segments = _walk_extensions(data, protocol, at + 40)
             more, offset = fragment & 1, fragment >> 3
         else:
             return None
@@ -141,3 +131,22 @@ def _from_ip(
         time, interface, vlans, tunnel, outer_class, label, hops, source, destination, source_port,
         port, checksum, data[start:at], data[at : min(end, at + size)], size, stated,
     )  # fmt: skip
+
+
+def _walk_extensions(
+    data: bytes, protocol: int, at: int
+) -> tuple[int, int, int, tuple[bytes, ...]]:
+    """What follows IPv6's extension headers, and where; a fragment's field; an SRH's segments."""
+    fragment = 0
+    segments: tuple[bytes, ...] = ()
+    for _ in range(_MOST_LAYERS):
+        if protocol not in _EXTENSIONS:
+            break
+        size = 8 + data[at + 1] * (4 if protocol == _AUTHENTICATION else 8)
+        if protocol == _FRAGMENT:
+            fragment, size = int.from_bytes(data[at + 2 : at + 4]), 8
+        elif protocol == _ROUTING and data[at + 2] == _SRH:
+            last = at + 8 + 16 * data[at + 4]  # the list runs backwards
+            segments = tuple(data[i : i + 16] for i in range(last, at, -16))
+        protocol, at = data[at], at + size
+    return protocol, at, fragment, segments

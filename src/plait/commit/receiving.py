@@ -207,7 +207,7 @@ class ReceiverMachine:
         absent = [sender for sender, each in ledgers.items() if not (each.connected or each.live)]
         for sender in sorted(absent, key=lambda sender: ledgers[sender].heard_at)[:-MAX_ABSENT]:
             del ledgers[sender]
-            self.incarnation = (self.incarnation + 1) % 2**63
+            self.incarnation = (self.incarnation + 1) % 2**63  # so that it is told "unknown"
         self._forget_at = len(ledgers) + MAX_ABSENT
 
     # Tentative.
@@ -338,7 +338,7 @@ class ReceiverMachine:
     def _request(self, origin: int, id: WriteId, wish: Wish) -> None:
         write = self.find(id)
         if self.answer(id) is None:
-            self._ledger(id.sender)
+            self._ledger(id.sender)  # made if need be, to hold the abort
             self._record(origin, Answer(id, State.ABORTED, "it never reached the receiver"))
             return
         if write and write.state is State.PREPARED:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 
 import msgspec
 
@@ -22,7 +23,7 @@ from plait.commit.protocol import (
     digest,
 )
 from plait.commit.receiving import Incoming, ReceiverMachine
-from plait.commit.regions import Candidate, Content, Region
+from plait.commit.regions import Candidate, Content, Region, Validator
 from plait.commit.validators import objection
 from plait.transport.connection import Connection
 from plait.transport.messages import Message, MessageError, printable
@@ -70,8 +71,8 @@ class EndpointSite:
     # Links.
 
     def accept(self, connection: Connection, greeting: Message) -> Message:
-        links = self._links_of.get(connection) or self._watch(connection)
-        links[:] = [link for link in links if not link.released]
+        """Answers a sender's greeting."""
+        links = self._open_links(connection)
         if len(links) == quotas.MAX_LINKS:
             return {"reserved": True}
         check = functools.partial(quotas.check_burden, links)
@@ -82,13 +83,16 @@ class EndpointSite:
         self._links[link.peer_incarnation] = link
         return link.greeting(self.machine.connected(link.peer_incarnation))
 
-    def _watch(self, connection: Connection) -> list[Link]:
+    def _open_links(self, connection: Connection) -> list[Link]:
         def forget() -> None:
             if connection._failure:
                 self._links_of.pop(connection, None)
 
-        connection._waker_list().append(forget)
-        return self._links_of.setdefault(connection, [])
+        if connection not in self._links_of:
+            connection._waker_list().append(forget)
+        links = self._links_of.setdefault(connection, [])
+        links[:] = [link for link in links if not link.released]  # in place: each link shares it
+        return links
 
     def send(self, sender: int, message: ToSender) -> None:
         if not (link := self._links.get(sender)):
@@ -177,7 +181,7 @@ class EndpointSite:
             ):
                 staging.proposals.append(proposal := region._propose(part, block))
                 if region._validators:
-                    cases.append((region, region._candidate(part, proposal)))
+                    cases.append((region._validators, region._candidate(part, proposal)))
         except Refused as refusal:
             self.machine.judged(write.id, str(refusal))
             return
@@ -189,10 +193,10 @@ class EndpointSite:
             self._validating += 1
             self._medium.offload(functools.partial(self._judge, write.id, cases))
 
-    def _judge(self, id: WriteId, cases: list[tuple[Region, Candidate]]) -> None:
+    def _judge(self, id: WriteId, cases: list[tuple[Sequence[Validator], Candidate]]) -> None:
         reason = None
         while cases and reason is None:  # popped, since a candidate pins the region's value
-            reason = objection(cases[0][0]._validators, cases.pop(0)[1])
+            reason = objection(*cases.pop(0))
         with self._reactor.lock:
             self._validating -= 1
             if not self._reactor.closed:

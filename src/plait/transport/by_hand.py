@@ -103,8 +103,9 @@ def _tag_setups(dialect: Dialect, tags: Tags, psns: tuple[int, int]) -> list[_co
 
 def _peer_limits(dialect: Dialect, given: Mapping[str, int]) -> dict[str, int]:
     limits = {f"peer_{name}": limit for name, limit in dialect.limits.items() if limit.setup_field}
-    for name in given.keys() - limits.keys():
-        raise ConfigError(f"{dialect.title} has no {name}: its limits are {', '.join(limits)}")
+    for name in given:
+        if name not in limits:
+            raise ConfigError(f"{dialect.title} has no {name}: its limits are {', '.join(limits)}")
     values = {}
     for name, limit in limits.items():
         value = given.get(name, limit.assumed)
