@@ -1,4 +1,4 @@
-"""Remakes the README's pictures: ``./run python -m tools.pictures``. Needs Chromium and Pillow."""
+"""Remakes the manual's pictures: ``./run python -m tools.pictures``. Needs Chromium and Pillow."""
 
 import io
 import subprocess

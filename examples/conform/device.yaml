@@ -1,4 +1,4 @@
-# A device for `plait conform examples/conform/device.yaml`. docs/conform.md explains every key.
+# A device for `plait conform examples/conform/device.yaml`. docs/formats.md explains every key.
 version: 1
 protocol: metaroce
 device: {address: 127.0.0.2, qp: 0x22, psn: 0x050100}

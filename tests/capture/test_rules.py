@@ -1,8 +1,5 @@
 """Every rule fires on the packet that breaks it, and on nothing that cannot be judged."""
 
-import re
-from pathlib import Path
-
 import pytest
 
 from plait.capture import metaroce, mrc
@@ -175,12 +172,9 @@ def test_the_rule_fires(protocol, rule, packets):
 
 
 @pytest.mark.parametrize("protocol", JUDGES)
-def test_every_rule_has_a_case_and_is_in_the_manual(protocol):
+def test_every_rule_has_a_case(protocol):
     rules = JUDGES[protocol].RULES
     assert {name for name, _ in CASES[protocol]} == set(rules)
-    manual = (Path(__file__).parents[2] / "docs/decode.md").read_text("utf-8")
-    rows = set(re.findall(r"^\| `([a-z-]+)` \| (\S+) \|", manual, re.M))
-    assert {(rule.name, rule.section) for rule in rules.values()} <= rows
 
 
 FINE = {

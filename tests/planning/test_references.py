@@ -1,4 +1,4 @@
-"""Published designs, from general rules. docs/planning.md names the sources."""
+"""Published designs, from general rules. docs/performance.md names the sources."""
 
 import pytest
 

@@ -49,8 +49,7 @@ def test_every_setting_has_a_key(section, names):
 
 
 def test_every_key_is_documented():
-    docs = Path(__file__).parents[2] / "docs"
-    page = "".join((docs / name).read_text("utf-8") for name in ("scenarios.md", "training.md"))
+    page = (Path(__file__).parents[2] / "docs/formats.md").read_text("utf-8")
     defined = [*vars(schema).values(), *vars(job_schema).values(), Accelerator]
     sections = [each for each in defined if hasattr(each, "model_fields")]
     keys = {field.alias or name for each in sections for name, field in each.model_fields.items()}

@@ -1,4 +1,4 @@
-# The parts that the planner knows. docs/planning.md describes the keys.
+# The parts that the planner knows. docs/formats.md describes the keys.
 # An entry's source and date stand for every figure in it, so a part may have several entries.
 # A figure that is absent is unknown. Prices are US dollars; a switch's watts are without optics.
 version: 1
