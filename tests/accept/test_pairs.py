@@ -29,7 +29,7 @@ def test_every_column_of_latency(rows):
     warning = "Conflicting CPU frequency values detected: 2000.000000 != 1200.000000.\n"
     assert rows(latency().replace(" 8  ", warning + " 8  ")) == [
         {"run": 0, "size_bytes": 8, "iterations": 100_000, "min_us": 1.9, "max_us": 40}
-        | {"median_us": 2, "mean_us": 2.05, "stdev_us": 0.11, "p99_us": 2.4, "p99_9_us": 3.5}
+        | {"p50_us": 2, "mean_us": 2.05, "stdev_us": 0.11, "p99_us": 2.4, "p99_9_us": 3.5}
     ]
 
 

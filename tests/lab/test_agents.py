@@ -13,6 +13,7 @@ from plait.lab import probing
 from plait.lab.agent import Agent
 from plait.lab.agents import Agents
 from plait.lab.design import Design
+from plait.lab.spaces import Spaces
 from plait.sim.loader import load
 from tests.lab.conftest import EXAMPLE
 
@@ -51,3 +52,7 @@ def test_a_flow_that_dies_of_a_bug_is_reported(capsys):
 
     asyncio.run(start_unknown_flow())
     assert json.loads(capsys.readouterr().out) == {"error": "KeyError(7)"}
+
+
+def test_the_token_is_not_in_a_repr():
+    assert "secret" not in repr(Spaces("secret", 1, False, []))

@@ -5,11 +5,14 @@ from __future__ import annotations
 import csv
 import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
 
 from plait import folders
+from plait.errors import ConfigError
+from plait.text import check_version, limits, read_json
 
 if TYPE_CHECKING:
     from os import PathLike
@@ -27,11 +30,28 @@ _ROWS_AT_ONCE = 1 << 16
 def check_writable(folder: str | PathLike[str]) -> None:
     """Refuses a folder that `write` would fail on, and leaves no trace."""
     folders.check_writable(folder, _FILES)
+    _refuse_newer(folder)
+
+
+def read_saved(path: Path, version: int, format: str) -> dict[str, Any]:
+    """Empty if the file is absent or damaged. One in a newer format is refused."""
+    try:
+        saved = read_json(path, largest=limits.LARGEST_FILE)
+    except ConfigError:
+        return {}
+    if not isinstance(saved, dict):
+        return {}
+    try:
+        check_version(saved.get("version"), version, format)
+    except ConfigError as error:
+        raise ConfigError(f"{path}: {error}") from None
+    return saved
 
 
 def write(
     folder: str | PathLike[str], summary: Mapping[str, Any], tables: Mapping[str, Table | None]
 ) -> None:
+    _refuse_newer(folder)
     present = {name: table for name, table in tables.items() if table is not None}
     with folders.drafting(folder) as draft:
         draft.stale.update(_FILES)
@@ -47,6 +67,11 @@ def write(
 def as_lists(table: Table) -> dict[str, list[Any]]:
     """In JSON's types."""
     return {title: _values(column) for title, column in table.items()}
+
+
+def _refuse_newer(folder: str | PathLike[str]) -> None:
+    """It may have files that we know nothing of, and would leave among ours."""
+    read_saved(Path(folder, "summary.json"), VERSION, "simulation results")
 
 
 def _write_csv(file: TextIO, table: Table) -> None:

@@ -24,7 +24,7 @@ _KEYS = {
     "msgrate_port2": "port2_rate_mpps",
     "t_min": "min_us",
     "t_max": "max_us",
-    "t_typical": "median_us",
+    "t_typical": "p50_us",
     "t_avg": "mean_us",
     "t_stdev": "stdev_us",
     "99_percent_percentile": "p99_us",
@@ -37,7 +37,7 @@ _KEYS = {
 _USUAL = {  # for rows whose header was cropped, by their length
     5: ["size_bytes", "iterations", "peak_gbps", "average_gbps", "rate_mpps"],
     9: [
-        *("size_bytes", "iterations", "min_us", "max_us", "median_us"),
+        *("size_bytes", "iterations", "min_us", "max_us", "p50_us"),
         *("mean_us", "stdev_us", "p99_us", "p99_9_us"),
     ],
 }

@@ -8,9 +8,10 @@ import xxhash
 
 from plait import _core, folders
 from plait.errors import ConfigError
+from plait.sim import output
 from plait.sim.sweeps.cases import Inputs, Order
 from plait.sim.sweeps.task import Reply, release
-from plait.text import StrPath, check_version, limits, read_json
+from plait.text import StrPath
 
 VERSION = 1
 
@@ -60,18 +61,7 @@ def this_build() -> str:
 
 
 def read_saved(path: Path) -> dict[str, Any]:
-    """Empty if the file is absent or damaged. One in a newer format is refused."""
-    try:
-        saved = read_json(path, largest=limits.LARGEST_FILE)
-    except ConfigError:
-        return {}
-    if not isinstance(saved, dict):
-        return {}
-    try:
-        check_version(saved.get("version"), VERSION, "sweep results")
-    except ConfigError as error:
-        raise ConfigError(f"{path}: {error}") from None
-    return saved
+    return output.read_saved(path, VERSION, "sweep results")
 
 
 def _checksum(saved: dict[str, Any]) -> str:
