@@ -94,3 +94,13 @@ def test_ranks_as_coroutines():
 
     with group_of(4) as (network, group):
         assert network.run(*map(relay, group)) == [6] * 4
+
+
+@pytest.mark.slow
+def test_sends_that_nobody_asks_for_are_not_kept_without_limit():
+    with group_of(2) as (_, (a, b)):
+        nothing, waiting = np.empty(0), b.recv(np.empty(1), 0, tag=1)
+        for _ in range(2**16 + 1):
+            a.send(nothing, 1)
+        with pytest.raises(plait.CollectiveError, match="rank 0 is too many sends ahead"):
+            waiting.wait(5)

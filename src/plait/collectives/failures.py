@@ -11,6 +11,7 @@ _TEXTS: dict[_core.Cause, tuple[type[CollectiveError], str]] = {
     _Cause.lost: (RankLostError, "{rank} stopped answering"),
     _Cause.left: (RankLostError, "{rank} has left the group"),
     _Cause.aborted: (CollectiveError, "{rank} aborted the group"),
+    _Cause.flooded: (CollectiveError, "{rank} is too many sends ahead of the recvs of {witness}"),
     _Cause.garbled: (CollectiveError, "{witness} could not follow what {rank} did"),
 }
 _HOP = "data from {rank} to {other} was damaged"
