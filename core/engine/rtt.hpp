@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "engine/types.hpp"
@@ -28,5 +29,11 @@ class RttEstimator {
   Time smoothed_;
   Time deviation_ = 0;
 };
+
+// A peer's pause is measured as a round trip, so a wait that follows from those may be very long.
+// It must leave time for several more tries before the peer is given up.
+constexpr Time within_patience(Time wait, Time give_up_after) {
+  return std::min(wait, give_up_after / 10);
+}
 
 }  // namespace plait::engine

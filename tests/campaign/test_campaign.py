@@ -52,6 +52,18 @@ def test_a_seed_gives_one_run_in_any_process_and_after_any_other():
     assert done.stdout.strip() == str([trial.run(seed) for seed in seeds])
 
 
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(2756, id="MRC loses a packet after a long pause"),
+        pytest.param(3137, id="MetaRoCE loses a packet after a long pause"),
+        pytest.param(3111, id="an idle MetaRoCE connection is used while no plane is up"),
+    ],
+)
+def test_a_schedule_that_once_failed(seed):
+    assert trial.run(seed).problem is None
+
+
 def test_a_replay_prints_the_schedule(capsys):
     assert main(["--seed", "3"]) == 0
     printed = capsys.readouterr().out

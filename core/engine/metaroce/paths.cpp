@@ -141,7 +141,8 @@ bool Paths::on_timeout(Time now, Flow& flow) {
 Time Paths::try_to_revive(Time now) {
   Time next = never;
   const Settings& settings = qp_.settings();
-  const Time first = std::max(rtt.smoothed(), settings.min_rto);
+  const Time first =
+      std::max(within_patience(rtt.smoothed(), settings.give_up_after), settings.min_rto);
   const PortSet silent = silent_ & qp_.engine.ports_up() & ~settings.drained;
   for (PortSet left = silent; left; left &= left - 1) {
     const auto port = static_cast<Port>(std::countr_zero(left));

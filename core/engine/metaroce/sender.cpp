@@ -18,7 +18,7 @@ Sender::Sender(QueuePair& qp, Outbox& outbox, const ConnectionSetup& setup)
 
 void Sender::wake(Time now) {
   if (!std::exchange(recently_active_, true)) {
-    if (!busy_ && paths_.usable()) last_progress_ = now;
+    if (!busy_) last_progress_ = now;
     qp_.set_timer(now + qp_.settings().min_rto);  // even if no plane can send, the deadline runs
   }
   schedule();

@@ -14,8 +14,8 @@ Time Sender::rto(const Flow& flow) const {  // §4.5.2
   const Settings& settings = qp_.settings();
   // A guess counts as a first sample would.
   const Time spread = flow.latest_rtt ? 4 * flow.rtt.deviation() : 2 * flow.rtt.smoothed();
-  Time wait =
-      std::max({settings.min_rto, flow.rtt.smoothed() + spread + settings.rho, flow.latest_rtt});
+  const Time measured = std::max(flow.rtt.smoothed() + spread + settings.rho, flow.latest_rtt);
+  Time wait = std::max(settings.min_rto, within_patience(measured, settings.give_up_after));
   if (flow.retries > settings.linear_retries) {
     const int doublings = std::min(flow.retries - settings.linear_retries, max_doublings);
     wait = std::max(wait, std::min(wait << doublings, settings.max_probe_interval));

@@ -35,11 +35,14 @@ std::optional<Path> Paths::find(uint32_t entropy) const {
 
 Time Paths::patience(Port plane) const {
   const RttEstimator& rtt = planes_[plane].rtt;
-  return rtt.smoothed() + std::max(4 * rtt.deviation(), qp_.settings.probe_margin);
+  const Time margin = qp_.settings.probe_margin;
+  const Time wait = rtt.smoothed() + std::max(4 * rtt.deviation(), margin);
+  return std::max(margin, within_patience(wait, qp_.settings.give_up_after));
 }
 
 Time Paths::probe_interval(const Plane& plane, unsigned doublings) const {
-  const Time first = plane.rtt.smoothed() / 2 + qp_.settings.probe_margin;
+  const Time first = qp_.settings.probe_margin +
+                     within_patience(plane.rtt.smoothed() / 2, qp_.settings.give_up_after);
   return std::max(first, std::min(first << doublings, qp_.settings.max_probe_interval));
 }
 
