@@ -1,10 +1,12 @@
-"""Fuzzes one target with atheris, which is libFuzzer for Python. `tools/fuzz` adds sanitizers."""
+"""Fuzzes targets with atheris, which is libFuzzer for Python. `tools/fuzz` adds sanitizers."""
 
 import argparse
 import hashlib
 import os
+import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import atheris
@@ -37,30 +39,53 @@ def prepare(name, target):
     ]
 
 
-def main():
-    parser = argparse.ArgumentParser(prog="python -m tests.fuzz", description=__doc__)
-    parser.add_argument("name", choices=targets.NAMES)
-    parser.add_argument("--seconds", type=float, default=600, help="of CPU time")
-    options, flags = parser.parse_known_args()  # the rest are libFuzzer's
-
+def fuzz(name, seconds):
+    """Never returns: libFuzzer takes the process over."""
     # plait imports lazily, so the hook stays for the whole run.
     with atheris.instrument_imports(include=["plait"], enable_loader_override=False):
-        target = targets.load(options.name)
-        arguments = prepare(options.name, target)
+        target = targets.load(name)
+        arguments = prepare(name, target)
         start, runs = time.process_time(), 0
 
         def run(data):
             nonlocal runs
             target.run(data)
             runs += 1
-            if (used := time.process_time() - start) > options.seconds:
-                print(f"{options.name}: {runs:,} inputs in {used:.0f} CPU seconds, no failure")
-                sys.stdout.flush()
+            if (used := time.process_time() - start) > seconds:
+                print(f"{name}: {runs:,} inputs in {used:.0f} CPU seconds, no failure", flush=True)
                 os._exit(0)  # libFuzzer takes any other way out for a crash
 
-        atheris.Setup([sys.argv[0], *arguments, *flags], run)
+        atheris.Setup([sys.argv[0], *arguments], run)
         atheris.Fuzz()
 
 
+def fuzz_apart(name, seconds):
+    """Returns whether it passed."""
+    CORPORA.mkdir(parents=True, exist_ok=True)
+    path = CORPORA / f"{name}.log"
+    with path.open("wb") as log:
+        command = [sys.executable, "-m", __package__, name, f"--seconds={seconds}"]
+        status = subprocess.run(command, stdout=log, stderr=log).returncode
+    last = path.read_text("utf-8", "replace").splitlines()[-1]
+    print(f"{name}: FAILED; see {path}" if status else last, flush=True)
+    return not status
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.fuzz", description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"by default all: {', '.join(targets.NAMES)}")
+    parser.add_argument("--seconds", type=float, default=600, help="of CPU time, for each")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(targets.NAMES):
+        parser.error(f"no such target: {', '.join(sorted(unknown))}")
+    if len(options.names) == 1:
+        fuzz(options.names[0], options.seconds)
+    with ThreadPoolExecutor(options.jobs) as pool:
+        names = options.names or targets.NAMES
+        passed = list(pool.map(lambda name: fuzz_apart(name, options.seconds), names))
+    return int(not all(passed))
+
+
 if __name__ == "__main__":
-    main()
+    sys.exit(main())
