@@ -8,6 +8,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bind/fields.hpp"
+#include "bind/gil.hpp"
 #include "bind/host.hpp"
 #include "bind/plan.hpp"
 
@@ -216,6 +217,14 @@ void bind_records(nb::module_& module) {
 void bind_executor(nb::module_& module) {
   bind_records(module);
   module.def("element_size", [](Element element) { return size_of(element); }, "element"_a);
+  module.def(
+      "digest",
+      [](const Buffer& buffer, size_t start, size_t end) {
+        if (start > end || end > buffer.size()) throw nb::value_error("not within the buffer");
+        const WithoutGil unlocked;
+        return digest({buffer.data() + start, end - start});
+      },
+      "buffer"_a, "start"_a, "end"_a, "From 256 bytes on, it is XXH3's.");
   module.def(
       "digests",
       [](const nb::bytes& data) {

@@ -3,6 +3,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bind/fields.hpp"
+#include "bind/gil.hpp"
 #include "bind/host.hpp"
 #include "engine/protocols.hpp"
 #include "udp/driver.hpp"
@@ -13,24 +14,6 @@ using namespace udp;
 using namespace nb::literals;
 
 namespace {
-
-// Releases the GIL while it lives. Before 3.14, Python ends a daemon thread that wants the GIL back
-// during shutdown by unwinding its stack, which would abort the process from a destructor.
-class WithoutGil {
- public:
-  WithoutGil() = default;
-  WithoutGil(const WithoutGil&) = delete;
-  ~WithoutGil() {
-    try {
-      PyEval_RestoreThread(state_);
-    } catch (...) {
-      for (;;) pause();
-    }
-  }
-
- private:
-  PyThreadState* state_ = PyEval_SaveThread();
-};
 
 // The sockets of one plane, as Python made them. The driver takes them over.
 struct PlaneSockets {

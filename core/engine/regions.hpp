@@ -5,6 +5,7 @@
 #include <optional>
 #include <unordered_map>
 
+#include "engine/prefetch.hpp"
 #include "engine/sabotage.hpp"
 #include "engine/types.hpp"
 
@@ -46,8 +47,11 @@ struct Region {
  private:
   uint8_t* copy(uint64_t address, Payload payload) const {
     uint8_t* seat = usher ? usher->seat(address, payload.size) : nullptr;
-    return static_cast<uint8_t*>(
-        std::memcpy(seat ? seat : data + address, payload.data, payload.size));
+    uint8_t* to = seat ? seat : data + address;
+    std::memcpy(to, payload.data, payload.size);
+    // The next packet's place usually follows, and can load while its CRC is checked.
+    prefetch_for_writing(to + payload.size, payload.size);
+    return to;
   }
 
   [[gnu::cold]] void place_badly(uint64_t address, Payload payload) const {

@@ -13,7 +13,7 @@ namespace {
 constexpr Time caller_spin = millisecond, progress_spin = 50 * microsecond;
 // A caller that came back within `hasty_gap` is expected back again, so for `grace` the progress
 // thread stays out of its way and the feedback it owes can follow its next write.
-constexpr Time hasty_gap = 250 * microsecond;
+constexpr Time hasty_gap = 500 * microsecond;
 constexpr Time grace = millisecond;
 
 std::chrono::steady_clock::time_point as_time_point(Time time) {

@@ -18,10 +18,11 @@ class Spinner {
   bool should_spin(Time now) const { return now - last_work_ < limit_ && now >= crowded_until_; }
 
   void relax(Time now) {
-    if (now - last_work_ < keep_core_for) return;
+    if (now - last_work_ < keep_core_for || now < unwanted_until_) return;
     const long switches = involuntary_switches();
     sched_yield();
     const Time away = clock_now() - now;
+    if (away < keep_core_for) unwanted_until_ = now + offer_again_after;
     if (away > long_absence && involuntary_switches() != switches) {
       crowded_until_ = now + std::min(crowding_factor * away, second);
     }
@@ -29,6 +30,7 @@ class Spinner {
 
  private:
   static constexpr Time keep_core_for = 4 * microsecond;
+  static constexpr Time offer_again_after = 20 * microsecond;  // if nobody took the core
   static constexpr Time long_absence = millisecond;
   static constexpr Time crowding_factor = 16;  // so that such absences cost a few percent at most
 
@@ -39,7 +41,7 @@ class Spinner {
   }
 
   Time limit_;
-  Time last_work_ = long_ago, crowded_until_ = long_ago;
+  Time last_work_ = long_ago, crowded_until_ = long_ago, unwanted_until_ = long_ago;
 };
 
 }  // namespace plait::udp

@@ -1651,6 +1651,9 @@ class GroupFailure:
 
 def element_size(element: Element) -> int: ...
 
+def digest(buffer: Buffer, start: int, end: int) -> int:
+    """From 256 bytes on, it is XXH3's."""
+
 def digests(data: bytes) -> dict[str, int]:
     """By each method that this processor can run."""
 

@@ -12,4 +12,4 @@ def _no_stale_results(junk_in_new_arrays):
 def short_slices(monkeypatch):
     """So that small arrays go round the lanes several times."""
     monkeypatch.setattr(mesh, "_LONGEST_SLICE", mesh._SHORTEST_SLICE)
-    monkeypatch.setattr(mesh, "_LANES", 2)
+    monkeypatch.setattr(mesh, "_MOST_LANES", 2)

@@ -20,8 +20,9 @@ Round = Mapping[int, Message]
 Rounds = Generator[Round, Round, T]
 """Yields a message for each other rank, and is sent the one that came from each."""
 
-_LANES = 8
-_LONGEST_SLICE, _SHORTEST_SLICE = 256 << 10, 16 << 10
+_MOST_LANES = 8
+_LONGEST_SLICE, _SHORTEST_SLICE = 512 << 10, 16 << 10
+_SLICES_OF_ALL_LANES = 2 << 20
 _SLICES_OF_ALL_PEERS = 8 << 20
 
 
@@ -45,7 +46,8 @@ class Mesh:
         """Slices shorten in a large group, so that its staging memory hardly grows."""
         geometry = _core.Geometry()
         share = _SLICES_OF_ALL_PEERS >> (self.ranks - 1).bit_length()
-        geometry.lanes, geometry.slice = _LANES, max(_SHORTEST_SLICE, min(share, _LONGEST_SLICE))
+        geometry.slice = max(_SHORTEST_SLICE, min(share, _LONGEST_SLICE))
+        geometry.lanes = min(_MOST_LANES, _SLICES_OF_ALL_LANES // geometry.slice)
         return geometry
 
     def connect(self, ends: Mapping[int, OtherRank]) -> Rounds[None]:

@@ -92,7 +92,7 @@ class EndpointPort:
     def close(self) -> None:
         """Gives the link back as soon as every outcome has been heard."""
         self._closing = True
-        if not (self.machine.writes or self.machine._inquiries):
+        if self.machine.idle:
             self.link.close()
 
     def poll(self, interval: float) -> float:

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from plait.commit.link import MAX_BODY, MAX_INLINE
 from plait.commit.port import EndpointPort, Source
-from plait.commit.protocol import Chunk, Manifest, Part, Wish, WriteId, cut, digest
+from plait.commit.protocol import Chunk, Manifest, Part, Wish, WriteId, cut
 from plait.commit.sending import Ballot, Outgoing
 from plait.commit.values import Value, value_of
 from plait.commit.writes import JointWrite, Write
@@ -149,7 +149,7 @@ class Sender:
         if sum(part.size for part in parts) > _MAX_CHUNKS * self._chunk_size:
             raise ConfigError(f"a write has at most {_MAX_CHUNKS} chunks: raise chunk_size")
         chunks = cut([part.size for part in parts], self._chunk_size)
-        digests = tuple([digest(values[part].bytes[start:end]) for part, start, end in chunks])
+        digests = tuple([values[part].digest(start, end) for part, start, end in chunks])
         times = {"T0": posted_at, "T1": self._reactor.now()}
         return _Hashed(tuple(parts), values, chunks, digests, times)
 

@@ -68,6 +68,11 @@ class SenderMachine:
         self._backlog: deque[Outgoing] = deque()
         self._next_number = self._begun = self._begun_bytes = 0
 
+    @property
+    def idle(self) -> bool:
+        """Whether it has heard every outcome that it wants."""
+        return not (self.writes or self._inquiries)
+
     def find(self, id: WriteId) -> Outgoing | None:
         return self.writes.get(id) or self._inquiries.get(id)
 

@@ -14,11 +14,12 @@ from msgspec import Struct
 from numpy.lib import format as npy
 
 from plait import _core
-from plait.commit.protocol import Refused
+from plait.commit.protocol import Refused, digest
 from plait.transport.messages import printable
 from plait.transport.regions import pin
 
 MAX_TYPE_LENGTH = 64 << 10
+_LONG = 64 << 10
 _SIMPLE_TYPE = re.compile(r"[<>|]?[A-Za-z]\w*(\[([1-9]\d{0,8})?[A-Za-z]+\])?", re.ASCII)
 
 
@@ -28,6 +29,12 @@ class Value(Struct):
     dtype: str
     """Empty for plain bytes."""
     shape: tuple[int, ...]
+
+    def digest(self, start: int, end: int) -> int:
+        """The core gives the same as xxhash, but prefetches further, which pays on cold memory."""
+        if end - start < _LONG:
+            return digest(self.bytes[start:end])
+        return _core.digest(self.buffer, start, end)
 
 
 def value_of(data: Any) -> Value:

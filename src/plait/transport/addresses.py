@@ -27,7 +27,7 @@ def family_of(address: IPAddress) -> socket.AddressFamily:
     return socket.AF_INET if address.version == 4 else socket.AF_INET6
 
 
-def _interface_addresses() -> dict[str, list[IPAddress]]:
+def interface_addresses() -> dict[str, list[IPAddress]]:
     """Each interface's addresses, IPv4 first. Link-local IPv6 is of no use between hosts."""
     table: dict[str, list[IPAddress]] = {name: [] for _, name in socket.if_nameindex()}
     for name, entries in psutil.net_if_addrs().items():
@@ -43,7 +43,7 @@ def resolve_planes(names: str | Iterable[str]) -> list[LocalPlane]:
     listed = names.split(",") if isinstance(names, str) else [str(name) for name in names]
     if not 1 <= len(listed) <= _core.MAX_PLANES:
         raise ConfigError(f"an endpoint needs 1 to {_core.MAX_PLANES} planes, not {len(listed)}")
-    interfaces = _interface_addresses()
+    interfaces = interface_addresses()
     return [_resolve_plane(name.strip(), interfaces) for name in listed]
 
 
