@@ -16,8 +16,7 @@ from plait.doctor import links
 from plait.doctor.machine import Cpu, Interface, Machine, Sockets
 from plait.errors import ConfigError
 from plait.sim.sweeps.local import cores
-from plait.transport.addresses import interface_addresses
-from plait.transport.addresses import resolve_planes
+from plait.transport.addresses import interface_addresses, resolve_planes
 from plait.transport.endpoint import Endpoint
 from plait.transport.sockets import UDP_SEGMENT, open_planes
 
