@@ -211,7 +211,7 @@ def test_bad_input_gets_one_line_and_status_2(tmp_path, port):
     causes = {
         f"send x 127.0.0.1:{port}": "the link x/out points to ../secret",
         "send file 127.0.0.1": "has no port",
-        "recv x": "required: --listen",
+        "recv x": "missing option '--listen'",
         f"send file 127.0.0.1:{port} --loss 100%": "--loss must be under 100%",
         f"recv file --listen {port}": "cannot receive into file: not a directory",
     }
