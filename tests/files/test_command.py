@@ -31,6 +31,18 @@ Source.read = read
 main()
 """
 CRAWLING = {"command": [sys.executable, "-c", _CRAWL]}
+_HANG = """
+import os, threading
+from plait.cli import main
+from plait.commit.files import dialogue, source
+
+def hang(*_):
+    threading.Event().wait()
+
+dialogue.PATIENCE = 2
+{} = hang
+main()
+"""
 
 
 @pytest.fixture
@@ -120,6 +132,31 @@ def test_the_same_commands_resume(recv, send, large, home, victims, blow, cause)
             assert (status, report["outcome"], errors) == (0, "committed", "")
             assert LARGE - report["bytes_sent"] == report["bytes_resumed"] >= BLOCK_SIZE
     assert contents(home) == {"w": contents(large)}
+
+
+@pytest.mark.parametrize(
+    ("stuck", "call"),
+    [("receiver", "os.fsync"), ("sender", "source.Source.read")],
+)
+def test_an_end_whose_disk_never_answers_exits(recv, send, tmp_path, home, stuck, call):
+    source = build(tmp_path / "x", b"1")
+    home.mkdir()
+    options = {"receiver": {}, "sender": {}}
+    options[stuck]["command"] = [sys.executable, "-c", _HANG.format(call)]
+    with (
+        recv("--json", **options["receiver"]) as receiver,
+        send(source, "--json", **options["sender"]) as sender,
+    ):
+        status, report, errors = ending(sender if stuck == "sender" else receiver)
+    assert (status, report["outcome"]) == (1, "aborted")
+    assert errors == "plait: the disk has not answered for 2 s\n"
+    assert not (home / "x").exists()
+
+
+def test_a_receiver_whose_folder_never_answers_exits(home, port):
+    command = [sys.executable, "-c", _HANG.format("os.access")]
+    with started("recv", home, "--listen", port, command=command) as receiver:
+        assert ending(receiver) == (1, None, "plait: the disk has not answered for 2 s\n")
 
 
 def test_a_receiver_goes_on_after_its_sender_dies(recv, send, large, home):

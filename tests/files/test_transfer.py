@@ -21,8 +21,9 @@ from plait.commit.files.partial import Partial
 from plait.commit.files.replica import Replica
 from plait.commit.files.source import Source
 from plait.commit.port import EndpointPort
+from plait.transport.mailbox import MAX_KEPT
 from tests.files.support import attributes, blocks, build, contents, flip, unfinished
-from tests.support import BOTH_PROTOCOLS, noise, together
+from tests.support import BOTH_PROTOCOLS, eventually, noise, together
 
 
 def outcomes(transfers):
@@ -234,6 +235,22 @@ def test_a_sender_that_misses_the_verdict_is_in_doubt(ends, tmp_path, home, monk
 def test_a_slow_disk_is_not_taken_for_a_dead_peer(make_ends, tmp_path, monkeypatch):
     before(monkeypatch, Replica, "seal", lambda _: time.sleep(2.4))
     assert outcomes(make_ends(timeout=2).move(build(tmp_path / "x", b"1"))) == ["committed"] * 2
+
+
+def test_news_of_progress_does_not_pile_up_during_a_sync(ends, tmp_path, monkeypatch):
+    syncing, told = threading.Event(), threading.Event()
+
+    def check_for_long(_source, note_progress):
+        assert syncing.wait(20)
+        monkeypatch.setattr(notes, "_BEAT", 0)
+        for _ in range(2 * MAX_KEPT):
+            note_progress()
+        eventually(lambda: note_progress.__self__.connection._mail.delivered, 20)
+        told.set()
+
+    monkeypatch.setattr(Source, "check_unchanged", check_for_long)
+    before(monkeypatch, Replica, "seal", lambda _: (syncing.set(), told.wait(20)))
+    assert outcomes(ends.move(build(tmp_path / "x", b"1"))) == ["committed"] * 2
 
 
 def test_a_stuck_disk_is_given_up(ends, tmp_path, home, monkeypatch):

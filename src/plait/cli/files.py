@@ -5,8 +5,9 @@ from __future__ import annotations
 import argparse
 import contextlib
 import json
+import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -70,7 +71,8 @@ def _send(args: argparse.Namespace) -> Transfer:
         from plait.commit.files.transfer import Transfer
 
     with _endpoint(args, connect=args.address) as endpoint:
-        transfer, source = Transfer(args.address), Source(args.path)
+        with _exiting_if_stuck():
+            transfer, source = Transfer(args.address), Source(args.path)
         with _shown(transfer, args.json):
             sending.send(endpoint, args.address, source, transfer)
     return transfer
@@ -85,11 +87,12 @@ def _receive(args: argparse.Namespace) -> Transfer:
 
     if not args.folder:
         raise ConfigError("DIR is empty: write . for the working folder")
-    with (
-        _endpoint(args, listen=args.listen) as endpoint,
-        endpoint.listen(args.listen) as listener,
-        Server(endpoint, listener, Path(args.folder), args.timeout) as server,
-    ):
+    with contextlib.ExitStack() as stack:
+        endpoint = stack.enter_context(_endpoint(args, listen=args.listen))
+        listener = stack.enter_context(endpoint.listen(args.listen))
+        with _exiting_if_stuck():
+            server = Server(endpoint, listener, Path(args.folder), args.timeout)
+        stack.enter_context(server)
         if sys.stderr.isatty() or split_host_port(args.listen)[1] == 0:
             print(f"listening on {join_host_port(*listener.address)}", file=sys.stderr)
         while True:
@@ -117,15 +120,41 @@ def _endpoint(
     )
 
 
+def _complain(cause: object) -> None:
+    print(f"plait: {cause}", file=sys.stderr)
+
+
+def _exiting_if_stuck(
+    report: Callable[[PlaitError], None] = _complain,
+) -> contextlib.AbstractContextManager[None]:
+    """A stuck call to the disk may yet write, so nothing is tidied or reused. A rerun resumes."""
+    from plait.commit.files.watchdog import watchdog
+
+    def leave(error: PlaitError) -> None:
+        try:
+            report(error)
+            sys.stdout.flush()
+        finally:
+            os._exit(1)
+
+    return watchdog(leave)
+
+
 @contextlib.contextmanager
 def _shown(transfer: Transfer, as_json: bool) -> Iterator[None]:
     """Shows the progress and then the outcome, which takes the place of any failure."""
+
+    def report(error: PlaitError) -> None:
+        transfer.end(error)
+        bar.close()
+        _print_outcome(transfer, as_json)
+
     try:
-        with contextlib.ExitStack() as stack:
+        with contextlib.ExitStack() as bar, _exiting_if_stuck(report):
             if sys.stderr.isatty():
                 from plait.cli.files_view import progress_bar
 
-                stack.enter_context(progress_bar(transfer))
+                bar.enter_context(progress_bar(transfer))
             yield
     except KeyboardInterrupt:
         _print_outcome(transfer, as_json)
@@ -144,4 +173,4 @@ def _print_outcome(transfer: Transfer, as_json: bool) -> None:
 
         print_report(transfer.report())
     if transfer.reason:
-        print(f"plait: {transfer.reason}", file=sys.stderr)
+        _complain(transfer.reason)

@@ -39,7 +39,9 @@ class Mailbox(Stream):
         return complete
 
     def keep(self, message: Message, size: int) -> None:
-        """Holds a message until somebody takes it."""
+        """Holds a message until somebody takes it. Of one that repeats, one copy is enough."""
+        if message.get("repeats") and (message, size) in self._kept:
+            return
         if len(self._kept) >= MAX_KEPT or size + sum(n for _, n in self._kept) > MAX_KEPT_BYTES:
             raise MessageError("more messages than anyone here has asked for")
         self._kept += ((message, size),)

@@ -113,7 +113,10 @@ class Dialogue:
 
     def say(self, note: Note) -> None:
         self._last_progress = time.monotonic()
-        self.connection._send({"kind": "files", "note": msgspec.to_builtins(note)})
+        mail = {"kind": "files", "note": msgspec.to_builtins(note)}
+        if isinstance(note, Working):
+            mail["repeats"] = True  # or a peer in a long sync would find its mailbox full
+        self.connection._send(mail)
 
     def expect(self, kind: type[N], timeout: float = math.inf) -> N:
         deadline = time.monotonic() + timeout
