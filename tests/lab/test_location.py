@@ -1,11 +1,13 @@
 """Finding faults from probes, on virtual time and on paper."""
 
+import json
 import random
 from itertools import pairwise
 
 import pytest
 
 import plait
+from plait.cli import lab
 from plait.fabric import clos
 from plait.lab import Observation, locate, probe_network
 from plait.lab.paths import Paths, nodes_on
@@ -140,3 +142,15 @@ def test_a_connection_probes_each_of_its_entropy_values():
         network.inject({"kind": "black_hole", "switch": "spine0"})
         answered = [each.answered for each in connection.probe(5, timeout=0.001)]
     assert answered in ([5, 0] * 4, [0, 5] * 4)
+
+
+def test_paths_are_printed_for_a_host_by_its_number_or_name(tmp_path, capsys):
+    (scenario := tmp_path / "s.yaml").write_text("fabric: {hosts: 4, hosts_per_leaf: 2}")
+
+    def printed(host):
+        lab.paths(str(scenario), host)
+        return json.loads(capsys.readouterr().out)
+
+    assert printed("host3") == printed("3") != printed("0")
+    with pytest.raises(plait.ConfigError, match="leaf0 is a switch"):
+        printed("leaf0")

@@ -9,7 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from plait import ConfigError
 from plait.cli import sim_view
+from plait.cli.values import parse_settings
 from plait.sim import simulate
 from plait.sim.loader import load
 
@@ -65,6 +67,30 @@ def test_options_override_the_scenario(tmp_path, matrix):
     assert (summary["protocol"], summary["seed"], summary["hosts"]) == ("roce", 7, 128)
     assert 5000 < summary["end_us"] < 5100
     assert (tmp_path / "a/b/series.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("value", "faults"), [("null", 0), ("", 0), ("[]", 0), ("{kind: fail, plane: 1}", 1)]
+)
+def test_set_reads_a_value_as_the_file_would(value, faults):
+    scenario = ROOT / "examples/failures.yaml"
+    assert len(load(scenario, {}).faults) > 1
+    assert len(load(scenario, parse_settings([f"faults={value}"])).faults) == faults
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("fabric:\n  hosts:16", ":1: .*space after its colon"),
+        ("fabric: {hosts:16}", ":1: .*space after its colon"),
+        ("fabric:\n  hosts: 16\n planes: 2", ":3: .*indentation"),
+        ('fabric: "C:\\Users\\me.topo"', ":1: .*single quotes"),
+    ],
+)
+def test_a_slip_in_the_yaml_is_explained(tmp_path, text, advice):
+    (tmp_path / "s.yaml").write_text(text + "\ntraffic: {pattern: incast, size: 1}")
+    with pytest.raises(ConfigError, match=advice):
+        load(tmp_path / "s.yaml", {})
 
 
 def test_stuck_flows_are_named_and_fail_the_run(tmp_path):

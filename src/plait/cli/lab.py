@@ -246,17 +246,19 @@ def down(
 @app.command()
 def paths(
     scenario: Scenario,
-    host: Annotated[int, Argument(metavar="HOST")],
+    host: Annotated[str, Argument(metavar="HOST", help="As 3 or host3.")],
     to: Annotated[str | None, flags.flag("HOSTS", "Its peers, as 0-63. By default all.")] = None,
     as_json: Annotated[bool, Option("--json", help="It prints one JSON object anyway.")] = False,
 ) -> None:
     """Print a host's SRv6 paths, for PLAIT_SRV6 on a real fabric."""
     from plait.lab.paths import Paths
-    from plait.sim.flows import check_host, host_array
+    from plait.sim.faults import node_named
+    from plait.sim.flows import host_array
     from plait.sim.loader import load
     from plait.sim.values import host_ranges
 
     fabric = load(scenario, {}, needs_traffic=False).fabric
-    check_host(host, fabric.hosts)
+    if (source := node_named(host, fabric)) >= fabric.hosts:
+        raise ConfigError(f"{host} is a switch, and only hosts have paths")
     peers = host_array((to and host_ranges(to)) or None, fabric.hosts)
-    print(Paths(fabric).routes(host, peers.tolist()).to_json(), end="")
+    print(Paths(fabric).routes(source, peers.tolist()).to_json(), end="")

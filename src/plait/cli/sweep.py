@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from plait import units
 from plait.cli import flags
-from plait.cli.values import parse_flag
+from plait.cli.values import parse_flag, parse_value
 from plait.errors import ConfigError, PlaitError
 
 PURPOSE = """Simulate a scenario with many values and seeds.
@@ -110,16 +110,9 @@ def _split(text: str, separator: str) -> list[str]:
 
 
 def _value(name: str, text: str) -> Any:
-    from plait.config import parse
-
     if not text:
         raise ConfigError(f"--vary {name}: a value is empty; to leave the key out, write null")
-    if not text.startswith(("[", "{", '"', "'")):
-        return None if text.lower() == "null" else text
-    try:
-        return parse(f"value: {text}", "--vary")["value"]
-    except ConfigError as error:
-        raise ConfigError(f"--vary {name}: {text:.200}: {str(error).partition(' ')[2]}") from None
+    return parse_value(f"--vary {name}", text)
 
 
 def _seeds(text: str) -> range:

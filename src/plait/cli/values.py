@@ -1,7 +1,7 @@
 """From the text of options to their values. Nothing here loads Typer."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from plait.errors import ConfigError
 
@@ -20,7 +20,7 @@ def parse_flag(flag: str, parse: Callable[[str], T], text: str) -> T:
         raise ConfigError(f"{flag}: {error}") from None
 
 
-def parse_settings(settings: Sequence[str]) -> dict[str, str | None]:
+def parse_settings(settings: Sequence[str]) -> dict[str, Any]:
     from plait.text import as_typed
 
     overrides = {}
@@ -28,8 +28,21 @@ def parse_settings(settings: Sequence[str]) -> dict[str, str | None]:
         key, equals, value = as_typed(setting).partition("=")
         if not (key and equals):
             raise ConfigError(f"--set takes KEY=VALUE, as fabric.hosts=64, not {setting!r}")
-        overrides[key.strip().lower()] = value.strip() or None
+        key = key.strip().lower()
+        overrides[key] = parse_value(f"--set {key}", value.strip())
     return overrides
+
+
+def parse_value(where: str, text: str) -> Any:
+    """Of a scenario's key. It is YAML if it is in brackets, braces or quotes, and else text."""
+    from plait.config import NULLS, parse
+
+    if not text.startswith(("[", "{", '"', "'")):
+        return None if text.lower() in NULLS else text
+    try:
+        return parse(f"value: {text}", "")["value"]
+    except ConfigError as error:
+        raise ConfigError(f"{where}: {text:.200}: {str(error).partition(' ')[2]}") from None
 
 
 def choose_planes(

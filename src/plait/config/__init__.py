@@ -1,7 +1,7 @@
 """The YAML files that users write, checked by pydantic, with every error on its line."""
 
 from plait.config.document import Document
-from plait.config.parser import Key, parse
+from plait.config.parser import NULLS, Key, parse
 from plait.config.sections import KeyedError, Section, chosen_by, hint
 from plait.config.values import (
     AnyCase,
@@ -20,6 +20,7 @@ from plait.config.values import (
 )
 
 __all__ = [
+    "NULLS",
     "AnyCase",
     "AsWritten",
     "Bytes",

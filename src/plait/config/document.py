@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 
 from pydantic import ValidationError
 
-from plait.config.parser import Items, Key, Pairs, parse, shown
+from plait.config.parser import Items, Key, Pairs, lacks_space, parse, shown
 from plait.config.sections import KeyedError, Section, explain
 from plait.errors import ConfigError
 from plait.text import NotCarriedError, StrPath, carried, check_version, limits, on_disk, read_text
@@ -91,8 +91,9 @@ class Document:
             path = on_disk(folder / os.path.expanduser(written))  # noqa: PTH111
             if os.path.exists(path):  # noqa: PTH110
                 return path
+        name = shown(str(written), 200)
         raise ConfigError(
-            f"{self.where(*keys)}: there is no file {folder / shown(str(written), 200)}"
+            f"{self.where(*keys)}: there is no file {folder / name}{lacks_space(name)}"
         )
 
     def _locate(self, keys: tuple[Key, ...]) -> tuple[tuple[Key, ...], int | None]:

@@ -17,14 +17,18 @@ Key = str | int
 
 # libyaml's is some forty times as fast, and is in PyYAML's wheels.
 _Events = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-_NULLS = ("", "~", "null")
+NULLS = ("", "~", "null")
 _CHARACTERS_PER_VALUE = 64  # a longer text counts as several
 _TAB_WIDTHS = (2, 4, 8)
 _TABBED_MARGIN = re.compile(r"^[ -]*\t[ \t-]*", re.MULTILINE)
 _NO_SPACE = "a key needs a space after its colon, and a value with ': ' in it needs quotes"
+_BACKSLASH = "text with a backslash needs single quotes"
 _FIXES = {
     "mapping values are not allowed": _NO_SPACE,
     "could not find expected ':'": _NO_SPACE,
+    "did not find expected key": "check its indentation",
+    "hexdecimal number": _BACKSLASH,
+    "unknown escape character": _BACKSLASH,
     "maximum nesting depth": f"it is nested more than {limits.DEEPEST} deep",
 }
 
@@ -83,6 +87,11 @@ def shown(key: Key, longest: int = 60) -> str:
     return (str(key) if str(key).isprintable() else repr(key))[:longest]
 
 
+def lacks_space(text: str) -> str:
+    """To end a message with, if this looks like a key and its value that have run together."""
+    return "; a key needs a space after its colon" if re.match(r"\w\w+:[^\s/]", text) else ""
+
+
 def _line(text: str, found: re.Match[str]) -> int:
     return text.count("\n", 0, found.start()) + 1
 
@@ -134,7 +143,7 @@ class _Builder:
             if event.value.startswith("0") and re.match(r"0\d\d(?!\d)", event.value):
                 self._refuse_grouped(self._scalar, event)
             self._scalar = event
-            return None if event.value.lower() in _NULLS else event.value
+            return None if event.value.lower() in NULLS else event.value
         self._count(event, 1, depth + 1)
         is_list = isinstance(event, yaml.SequenceStartEvent)
         return self._list(depth + 1) if is_list else self._mapping(depth + 1)
@@ -150,6 +159,7 @@ class _Builder:
         if self._values > limits.MOST_VALUES:
             what = "aliases expand to" if isinstance(event, yaml.AliasEvent) else "the file has"
             cause = f"{what} more than the limit of {limits.MOST_VALUES:,} values"
+            cause += ": many flows or links go in a traffic or topology file"
             raise self._error(event, cause, _ExcessError)
         if depth > self._deepest:
             self._deepest = depth

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from plait import units
-from plait.config.parser import Key, shown
+from plait.config.parser import Key, lacks_space, shown
 from plait.config.values import NO_VALUE, word
 from plait.errors import ConfigError
 from plait.text import suggest
@@ -44,7 +44,8 @@ class Section(BaseModel):
         is_required = _keys(cls)
         for key, value in data.items():
             if key not in is_required:
-                raise KeyedError(key, f"unknown key{hint(str(key), is_required)}")
+                advice = lacks_space(str(key)) or hint(str(key), is_required)
+                raise KeyedError(key, f"unknown key{advice}")
             if value is None and is_required[key]:
                 raise KeyedError(key, f"this key is required, and {NO_VALUE}")
         return {key: value for key, value in data.items() if value is not None}
