@@ -143,7 +143,7 @@ def test_plans_are_cached_and_the_cache_is_bounded(monkeypatch):
         ("allreduce", {}, "no collective 'allreduce': choose from all_reduce"),
         ("gather", {"algorithm": "ring"}, "no algorithm 'ring' for gather: choose from direct"),
         ("all_to_all", {"algorithm": "bruck", "even": False}, "uneven blocks: choose from direct$"),
-        ("reduce", {"root": 3}, "root must be from 0 to 2, not 3"),
+        ("reduce", {"root": 3}, "root must be a rank from 0 to 2, not 3"),
         ("reduce", {"algorithm": wandering(0)}, "wandering is for all_reduce, not reduce"),
         ("reduce", {"algorithm": print}, "must be a name or an Algorithm"),
     ],

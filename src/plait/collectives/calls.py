@@ -7,7 +7,7 @@ from plait import _core
 from plait.collectives.language import Algorithm
 from plait.collectives.layout import REDUCING, ROOTED
 from plait.collectives.plan import Collective
-from plait.collectives.planner import Planner
+from plait.collectives.planner import Planner, check_rank
 from plait.collectives.signatures import Signature, describe, sign
 from plait.errors import ConfigError
 
@@ -81,11 +81,6 @@ def prepare(planner: Planner, rank: int, ranks: int, shape: Shape) -> Prepared:
         details = plan.digest, shape.label, reduction.factor, even or blocks
         signature = sign(collective, reduction, root, size, *details)
     return Prepared(plan._loaded, reduction, signature, (counts[0], counts[1]), describe(signature))
-
-
-def check_rank(role: str, rank: int, ranks: int) -> None:
-    if not 0 <= rank < ranks:
-        raise ConfigError(f"the {role} must be a rank from 0 to {ranks - 1}, not {rank}")
 
 
 def _reduction(shape: Shape, ranks: int) -> _core.Reduction:

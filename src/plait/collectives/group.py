@@ -11,13 +11,13 @@ from typing import Any, TypeVar
 
 from plait import _core
 from plait.collectives import failures
-from plait.collectives.calls import Shape, check_rank, prepare
+from plait.collectives.calls import Shape, prepare
 from plait.collectives.checks import MOST_AUDITED_RANKS, CommunicatorStats, level_named
 from plait.collectives.costs import Costs
 from plait.collectives.language import Algorithm
 from plait.collectives.mesh import Mesh, OtherRank, Rounds
 from plait.collectives.plan import Collective
-from plait.collectives.planner import Planner
+from plait.collectives.planner import Planner, check_rank
 from plait.collectives.work import Work
 from plait.errors import ClosedError, ConfigError, TransferError
 from plait.transport.connection import LINGER

@@ -30,7 +30,7 @@ def algorithms_for(collective: Collective, ranks: int, even: bool = True) -> lis
 class Planner:
     def __init__(self, rank: int, ranks: int, costs: Costs | None = None) -> None:
         _check_ranks(ranks)
-        _check_rank("rank", rank, ranks)
+        check_rank("caller", rank, ranks)
         if not isinstance(costs, Costs | None):
             raise ConfigError(f"costs must be a Costs, not {type(costs).__name__}")
         self._rank, self._ranks, self._costs = int(rank), int(ranks), costs or Costs()
@@ -64,7 +64,7 @@ class Planner:
     def _compile(
         self, collective: Collective, algorithm: str | Algorithm, root: int, even: bool
     ) -> Plan:
-        _check_rank("root", root, self._ranks)
+        check_rank("root", root, self._ranks)
         layout = Layout(collective, self._ranks, int(root), bool(even))
         return compile_plans(layout, algorithm, [self._rank], self._costs.ranks_per_node)[0]
 
@@ -110,6 +110,6 @@ def _check_ranks(ranks: int) -> None:
         raise ConfigError(f"ranks must be 1 or more, not {ranks!r}")
 
 
-def _check_rank(what: str, rank: int, ranks: int) -> None:
+def check_rank(role: str, rank: int, ranks: int) -> None:
     if not isinstance(rank, Integral) or not 0 <= rank < ranks:
-        raise ConfigError(f"{what} must be from 0 to {ranks - 1}, not {rank!r}")
+        raise ConfigError(f"the {role} must be a rank from 0 to {ranks - 1}, not {rank!r}")

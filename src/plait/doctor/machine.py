@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from plait.profiles.dialects import METAROCE, MRC
 from plait.transport.addresses import IPAddress
-from plait.transport.dialects import METAROCE, MRC
 from plait.transport.pmtu import fitting_pmtus
 
 DIALECTS = {"mrc": MRC, "metaroce": METAROCE}

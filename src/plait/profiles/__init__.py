@@ -2,9 +2,10 @@
 
 from plait import _core
 from plait.errors import ConfigError
+from plait.profiles.dialects import dialect_of
 from plait.profiles.metaroce import MetaRoceProfile, metaroce_settings
 from plait.profiles.mrc import Profile, htsim_profile, mrc_settings
-from plait.profiles.values import MICROSECOND, MILLISECOND, SECOND, fill
+from plait.profiles.values import MICROSECOND, MILLISECOND, SECOND
 
 __all__ = [
     "MICROSECOND",
@@ -59,18 +60,6 @@ def engine_settings(
 
 def agree_with(setup: _core.ConnectionSetup, peer: AnyProfile) -> None:
     """Tells a connection the limits of a peer that runs this profile."""
-    if isinstance(peer, Profile):
-        limits = {
-            "peer_mpr": peer.mpr,
-            "peer_max_immediates": peer.max_immediates,
-            "peer_dynamic_mpr": peer.dynamic_mpr,
-            "peer_service_time": peer.service_time,
-        }
-    else:
-        limits = {
-            "peer_flows": peer.receive_flows,
-            "peer_max_reads": peer.max_peer_reads,
-            "peer_max_messages": peer.max_messages,
-            "peer_send_last": peer.send_last,
-        }
-    fill(setup, limits)
+    for limit in dialect_of(peer).limits.values():
+        if limit.setup_field:
+            setattr(setup, limit.setup_field, getattr(peer, limit.profile_field))

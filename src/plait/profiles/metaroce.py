@@ -108,6 +108,7 @@ class MetaRoceProfile:
     max_ack_age: int
     """In round trips. With 0 an ACK is too old once its flow has moved on by 16,384 packets."""
     sack_mode: SackMode
+    """When a hole in a SACK counts as a loss."""
     reorder_tolerance: float = 0.5
     """The share of a flow's window that must pass a hole in mode ``delayed``."""
     flow_rtt_shift: int = 3
@@ -115,7 +116,9 @@ class MetaRoceProfile:
     qp_rtt_shift: int = 4
     min_rto_ns: int
     max_rto_ns: int
+    """With `min_rto_ns`, the bounds of the retransmission timer."""
     rho_ns: int
+    """That timer's margin."""
     resend_count: int
     """Packets to resend at a timeout; 0 for all."""
     linear_retries: int = 7
@@ -130,7 +133,9 @@ class MetaRoceProfile:
     plane_dead_after_ns: int
     """And the least silence."""
     max_probe_interval_ns: int
+    """Between echoes on a dead plane."""
     debounce_ns: int = 5 * MILLISECOND
+    """Before a port that the peer reported down counts as up."""
 
     link_gbps: float = 0
     """Over all planes, for rate hints; 0 sends none."""
@@ -141,15 +146,19 @@ class MetaRoceProfile:
     epsilon: float = 1
     beta: float = 0.5
     lambda_: float = 1
+    """With `epsilon` and `beta`, the gains of the window law. Zero turns each off."""
     gamma: float = 1
     omega_ns: int = MICROSECOND
     qwnd_min: int = 1
     fwnd_max: int = 128
     fwnd_floor: int = 2
+    """With the two above, the bounds of the connection's window and of a flow's."""
     initial_qwnd_max: int = 0
     """Until the first rate hint; 0 for what the links carry in one round trip."""
     fast_start_burst: int = 4
+    """The window that a new flow starts with."""
     skip_high_rtt: bool = True
+    """Whether a flow that is slower than the average gains no window."""
 
     def __post_init__(self) -> None:
         check_fields(self, _RANGES)

@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 from plait import _core
 from plait.errors import ConfigError
 from plait.profiles import UDP_PORTS
+from plait.profiles.dialects import MAX_QP, Dialect
 from plait.profiles.values import check_range, fill
 from plait.transport.addresses import IPAddress, join_host_port
 from plait.transport.connection import Connection
-from plait.transport.dialects import MAX_QP, Dialect
 from plait.transport.sockets import ANY_SOURCE_PORT, Attachment
 from plait.transport.station import Station
 

@@ -7,11 +7,11 @@ from typing import Protocol, TypeVar, cast
 
 from plait import _core
 from plait.errors import MismatchError, SetupError
+from plait.profiles.dialects import MAX_QP, Dialect
 from plait.transport import mailbox as mail
 from plait.transport.addresses import can_be_plane
 from plait.transport.channels import Channel
 from plait.transport.connection import IMMEDIATE_CREDITS, Connection
-from plait.transport.dialects import MAX_QP, Dialect
 from plait.transport.medium import Peer
 from plait.transport.messages import Message, MessageError, printable, read, read_int
 from plait.transport.reactor import log

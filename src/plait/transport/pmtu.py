@@ -1,6 +1,6 @@
 """How much payload a packet can carry over a link of a given MTU."""
 
-from plait.transport.dialects import Dialect
+from plait.profiles.dialects import Dialect
 
 _IP_HEADER = {4: 20, 6: 40}
 _UDP_AND_CRC = 8 + 4

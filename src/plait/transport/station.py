@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from plait import _core
 from plait.errors import ClosedError, ConfigError
 from plait.profiles import SECOND, AnyProfile, engine_settings
-from plait.transport.dialects import dialect_of
+from plait.profiles.dialects import dialect_of
 from plait.transport.mailbox import Mailbox
 from plait.transport.medium import Medium, Peer
 from plait.transport.reactor import Reactor

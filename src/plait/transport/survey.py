@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from plait.errors import SetupError
+from plait.profiles.dialects import Dialect
 from plait.transport.addresses import LocalPlane, interface_mtu
-from plait.transport.dialects import Dialect
 from plait.transport.medium import Peer
 from plait.transport.pmtu import fitting_pmtus, overhead
 from plait.transport.reactor import Reactor

@@ -8,8 +8,8 @@ from typing import Any
 
 from plait import _core
 from plait.errors import ConfigError
+from plait.profiles.dialects import METAROCE
 from plait.profiles.metaroce import MetaRoceProfile, check_drained
-from plait.transport.dialects import METAROCE
 from plait.transport.station import Station, settings_for
 
 _AGREED = {limit.profile_field for limit in METAROCE.limits.values()}

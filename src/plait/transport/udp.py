@@ -13,9 +13,9 @@ from pathlib import Path
 
 from plait import _core
 from plait.profiles import AnyProfile
+from plait.profiles.dialects import dialect_of
 from plait.text import StrPath
 from plait.transport.addresses import LocalPlane, links_up
-from plait.transport.dialects import dialect_of
 from plait.transport.faults import Faults, fault_settings
 from plait.transport.medium import Medium, Peer
 from plait.transport.reactor import Reactor

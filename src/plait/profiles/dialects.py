@@ -1,11 +1,12 @@
-"""What this package must know of each protocol. The engine knows the rest."""
+"""What Python must know of each protocol. The engine knows the rest."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from plait.profiles import AnyProfile, MetaRoceProfile
+from plait.profiles.metaroce import MetaRoceProfile
+from plait.profiles.mrc import Profile
 
 MAX_QP = 2**24 - 1
 
@@ -85,6 +86,6 @@ METAROCE = Dialect(
 )
 
 
-def dialect_of(profile: AnyProfile) -> Dialect:
+def dialect_of(profile: Profile | MetaRoceProfile) -> Dialect:
     """The simulator's RoCEv2 has MRC's profile, and looks the same from here."""
     return METAROCE if isinstance(profile, MetaRoceProfile) else MRC
