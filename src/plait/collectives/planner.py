@@ -111,5 +111,5 @@ def _check_ranks(ranks: int) -> None:
 
 
 def check_rank(role: str, rank: int, ranks: int) -> None:
-    if not isinstance(rank, Integral) or not 0 <= rank < ranks:
+    if not hasattr(rank, "__index__") or not 0 <= rank < ranks:
         raise ConfigError(f"the {role} must be a rank from 0 to {ranks - 1}, not {rank!r}")
