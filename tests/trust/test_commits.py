@@ -22,6 +22,8 @@ from plait.commit.protocol import (
     WriteId,
 )
 from plait.commit.sending import MAX_WRITES
+from plait.fabric import limits
+from plait.perf.job import Job
 from tests.support import eventually
 from tests.trust.rogues import RogueSender, manifest_of
 from tests.trust.test_floods import rejection
@@ -211,3 +213,11 @@ def test_a_receiver_cannot_fill_a_sender_with_grants(p):
     with p.a._station.reactor.lock:  # so that no chunk is heard to complete
         sender._port._on_message(link, Grant(write.id, (0,) * 10_000, (1,) * 10_000), b"")
         assert len(sender._port._queue) == 1
+
+
+def test_a_containers_memory_bounds_what_a_peer_may_ask_for(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "_CGROUP", tmp_path)
+    (tmp_path / "memory.max").write_text(f"{128 << 20}\n")
+    assert quotas.StagingQuota().limit == 64 << 20
+    with pytest.raises(plait.ConfigError, match="128 MiB is free"):
+        Job("write", 1 << 20)

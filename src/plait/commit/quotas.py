@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import msgspec
-import psutil
 
 from plait.commit.link import Link
 from plait.commit.protocol import MAX_CHUNKS, Manifest, Refused
@@ -26,7 +25,9 @@ class _Use(msgspec.Struct):
 
 class StagingQuota:
     def __init__(self) -> None:
-        self.limit: int = psutil.virtual_memory().total // 2
+        from plait.fabric.limits import total_memory  # a sender starts sooner without it
+
+        self.limit = total_memory() // 2
         """Bytes for all senders. Two writes of any size fit, as they do for one sender."""
         self._writes = self._cost = 0
         self._by_sender: dict[int, _Use] = {}

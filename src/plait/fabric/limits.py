@@ -26,6 +26,7 @@ LARGEST_INDEX = 2**31 - 1
 LONGEST_DELAY_PS = 10**15  # leaves room to add up a path in int64
 FASTEST_BPS = 10**18
 
+_CGROUP = Path("/sys/fs/cgroup")
 _ALWAYS_FITS = 2**27
 _BYTES_PER_PORT = 80  # the peak while a graph is wired
 _BYTES_PER_FLOW = 200  # while a list is made and its results tabled; the run checks its own needs
@@ -67,9 +68,18 @@ def require_memory(what: str, size: int) -> None:
 def available_memory() -> int:
     import psutil  # slow to import, and small fabrics never ask
 
-    available = int(psutil.virtual_memory().available)
-    # In a container, psutil reports the memory of the machine around it.
+    return _within_container(psutil.virtual_memory().available)
+
+
+def total_memory() -> int:
+    import psutil
+
+    return _within_container(psutil.virtual_memory().total)
+
+
+def _within_container(size: int) -> int:
+    """psutil reports the memory of the machine around it."""
     for limit in ("memory.max", "memory/memory.limit_in_bytes"):
         with suppress(OSError, ValueError):
-            available = min(available, int(Path("/sys/fs/cgroup", limit).read_bytes()))
-    return available
+            size = min(size, int((_CGROUP / limit).read_bytes()))
+    return size

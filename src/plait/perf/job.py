@@ -3,9 +3,8 @@
 from dataclasses import asdict, dataclass
 from typing import Literal, Self
 
-import psutil
-
 from plait.errors import ConfigError
+from plait.fabric.limits import available_memory
 from plait.perf.pattern import slot_count
 from plait.transport.messages import Message, MessageError, read, read_int
 from plait.transport.regions import RemoteRegion
@@ -35,7 +34,7 @@ class Job:
             raise ConfigError("the loss must be under 100%, or nothing would arrive")
         needed, free = (
             (_COPIES + 2 * self.commit) * slot_count(self.size) * self.size,
-            psutil.virtual_memory().available,
+            available_memory(),
         )
         if needed > free:
             raise ConfigError(

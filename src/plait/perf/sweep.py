@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import psutil
 
 from plait.collectives.checks import DEFAULT_LEVEL, level_named
 from plait.collectives.communicator import Communicator
@@ -17,6 +16,7 @@ from plait.collectives.launchers import Place
 from plait.collectives.plan import Collective
 from plait.collectives.planner import algorithms_for
 from plait.errors import ConfigError
+from plait.fabric.limits import available_memory
 from plait.perf.samples import BITWISE, FLOATS, OPS, TYPES, Sample, Samples, numpy_type
 from plait.profiles.values import check_range
 from plait.transport.faults import Faults
@@ -85,7 +85,7 @@ class Sweep:
         return sorted({max(1, size // self.size_of(1)) for size in sizes})
 
     def check_memory(self, ranks_here: int) -> None:
-        size, free = self.size_of(self.counts()[-1]), psutil.virtual_memory().available
+        size, free = self.size_of(self.counts()[-1]), available_memory()
         if (needed := _COPIES * ranks_here * size) > free:
             raise ConfigError(
                 f"buffers of {format_size(size)} need {format_size(needed)} of memory, "
