@@ -183,11 +183,13 @@ void Sender::on_nak(Time now, FlowId id, const hdr::Saeth& nak, Sequence fsn) {
   if (hdr::is_rnr(nak.status, Syndrome::hrnr)) {
     ++counters.hrnrs_received;
     pause(now, hdr::backoff_ns(nak.status));
-    // A response is not held, so it is left to the timer.
-    if (board.holds(fsn) && board[fsn].state == Fate::in_flight &&
-        !outbox_.is_response(board[fsn].piece)) {
-      mark_lost(id, fsn, Cause::not_ready);
-    }
+    if (!board.holds(fsn) || board[fsn].state != Fate::in_flight) return;
+    if (!outbox_.is_response(board[fsn].piece)) return mark_lost(id, fsn, Cause::not_ready);
+    // Only a queue pair that does not exist refuses a response, so all that is in flight is lost.
+    // Responses are left to the timer, but must not fill a window that other connections share.
+    for_each_record(Fate::in_flight, [&](FlowId flow, Sequence number, const Record&) {
+      mark_lost(flow, number, Cause::not_ready, false);
+    });
     return;
   }
   const unsigned code = uint8_t(nak.status) - uint8_t(Syndrome::flow_too_large);
