@@ -57,7 +57,9 @@ class RogueSender:
         with self._reactor.lock:
             decoder = msgspec.msgpack.Decoder(ToSender)
             self.link = Link(connection, decoder, self._hear, lambda _: None)
-        greeting = connection._ask({"kind": "service", **self.link.greeting(incarnation)}, 10)
+        greeting = connection._ask(
+            {"kind": "service", "attempt": 0, **self.link.greeting(incarnation)}, 10
+        )
         with self._reactor.lock:
             self.link.greet(greeting)
 

@@ -47,6 +47,8 @@ class Link:
         station = connection._station
         self.connection, self.qp, self.tag = connection, connection._qp, station.dialect.mail_tag
         self.peer_incarnation, self.same_clock = 0, False
+        self.attempt = 0
+        """At a receiver: how many links its sender had asked for before this one."""
         self.alive, self.released, self._closed = True, False, False
         self.due: set[int] = set()
         """At a receiver: the keys that the sender has been given, and has yet to use."""
@@ -84,7 +86,7 @@ class Link:
     def greet(self, greeting: Message) -> None:
         if (version := read_int(greeting, "version", 0, 2**32)) != VERSION:
             raise MessageError(f"commit protocol version {version}, and this plait has {VERSION}")
-        self.peer_incarnation = read_int(greeting, "incarnation", 0, 2**63 - 1)
+        self.peer_incarnation = read_incarnation(greeting)
         self.same_clock = greeting.get("clock") == self.connection._station.medium.clock
         self._stream.peer_ring = read_ring(greeting, "key", "size")
         self.handlers[self._stream.key] = self._on_immediate
@@ -165,6 +167,10 @@ class Link:
             except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
                 raise MessageError(f"a message that cannot be read: {printable(error)}") from None
             self._on_message(self, message, inline)
+
+
+def read_incarnation(greeting: Message) -> int:
+    return read_int(greeting, "incarnation", 0, 2**63 - 1)
 
 
 def _check(size: int, inline_size: int) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import OrderedDict
 from weakref import WeakKeyDictionary
 
@@ -62,6 +63,7 @@ class EndpointPort:
         # By write and chunk, so that it cannot grow by grants that are repeated.
         self._queue: OrderedDict[tuple[Outgoing, int], int] = OrderedDict()
         self._posted, self._closing = 0, False
+        self._attempts = itertools.count()
 
     def connect(self, connection: Connection, timeout: float) -> None:
         if not connection._mailbox:
@@ -72,7 +74,8 @@ class EndpointPort:
             link = Link(connection, _DECODER, self._on_message, self._on_end)
             if self.machine.receiver is not None:
                 self.link.close()
-        question = {"kind": "service", **link.greeting(self.machine.incarnation)}
+        greeting = link.greeting(self.machine.incarnation)
+        question = {"kind": "service", "attempt": next(self._attempts), **greeting}
         answer = connection._ask(question, timeout)
         with self._reactor.lock:
             if "key" not in answer:

@@ -9,7 +9,7 @@ import msgspec
 
 from plait import _core
 from plait.commit import quotas
-from plait.commit.link import Link
+from plait.commit.link import Link, read_incarnation
 from plait.commit.memory import Block, Pool
 from plait.commit.protocol import (
     Begin,
@@ -26,7 +26,7 @@ from plait.commit.receiving import Incoming, ReceiverMachine
 from plait.commit.regions import Candidate, Content, Region, Validator
 from plait.commit.validators import objection
 from plait.transport.connection import Connection
-from plait.transport.messages import Message, MessageError, printable
+from plait.transport.messages import Message, MessageError, printable, read_int
 from plait.transport.regions import expose
 from plait.transport.station import Station
 
@@ -73,15 +73,18 @@ class EndpointSite:
     def accept(self, connection: Connection, greeting: Message) -> Message:
         """Answers a sender's greeting."""
         links = self._open_links(connection)
-        if len(links) == quotas.MAX_LINKS:
+        sender, attempt = read_incarnation(greeting), read_int(greeting, "attempt", 0, 2**63 - 1)
+        earlier = self._links.get(sender)
+        # A greeting that timed out may arrive after the next one, which came by another connection.
+        if len(links) == quotas.MAX_LINKS or (earlier and attempt < earlier.attempt):
             return {"reserved": True}
         check = functools.partial(quotas.check_burden, links)
         links.append(link := Link(connection, _DECODER, self._on_message, self._on_end, check))
         link.greet(greeting)
-        if earlier := self._links.get(link.peer_incarnation):
+        if earlier:
             earlier.end()
-        self._links[link.peer_incarnation] = link
-        return link.greeting(self.machine.connected(link.peer_incarnation))
+        self._links[sender], link.attempt = link, attempt
+        return link.greeting(self.machine.connected(sender))
 
     def _open_links(self, connection: Connection) -> list[Link]:
         def forget() -> None:

@@ -75,7 +75,14 @@ def run(data):
 
 def seeds():
     lookup = {"kind": "lookup", "name": "x", "ask": 7}
-    service = {"kind": "service", "name": "commit", "ask": 8, "version": 1, "incarnation": 1}
+    service = {
+        "kind": "service",
+        "name": "commit",
+        "ask": 8,
+        "version": 1,
+        "incarnation": 1,
+        "attempt": 0,
+    }
     mail = peers.lines(
         lookup,
         {"kind": "credits", "count": 256},
