@@ -19,7 +19,6 @@ from tests.soak.site import PATIENT
 
 _ENVIRONMENT = {
     "PYTHONMALLOC": "malloc",
-    "MALLOC_ARENA_MAX": "1",  # glibc cannot be made to trim the tops of the others
     "OPENBLAS_NUM_THREADS": "1",
 }
 

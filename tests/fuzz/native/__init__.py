@@ -15,11 +15,10 @@ PROFILES = ("host", "spec")
 
 @functools.cache
 def fuzzers():
-    spec = spec_from_file_location("_fuzzers", _core.__file__)
-    try:
-        module = module_from_spec(spec)
-    except ImportError:
+    if "/sanitize-" not in _core.__file__:
         pytest.skip("needs a core built by tools/sanitize or tools/fuzz")
+    spec = spec_from_file_location("_fuzzers", _core.__file__)
+    module = module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
 
