@@ -60,6 +60,7 @@ def test_a_seed_gives_one_run_in_any_process_and_after_any_other():
         pytest.param(3111, id="an idle MetaRoCE connection is used while no plane is up"),
         pytest.param(9325, id="responses to a dead connection fill its successor's window"),
         pytest.param(21215, id="a sender's greeting that timed out arrives after its next"),
+        pytest.param(60829, id="a flow that waits for the window holds up one that timed out"),
     ],
 )
 def test_a_schedule_that_once_failed(seed):

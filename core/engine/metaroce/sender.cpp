@@ -46,7 +46,8 @@ size_t Sender::transmit(Time now, Port port, std::span<Packet> out) {
 }
 
 size_t Sender::resend(Time now, Port port, std::span<Packet> out) {
-  for (FlowSet flows; (flows = resending_ & paths_.plane(port).flows);) {
+  // A flow that waits for room must not hold up one that timed out, which may be what fills it.
+  for (FlowSet flows = resending_ & paths_.plane(port).flows; flows; flows &= flows - 1) {
     const auto id = static_cast<FlowId>(std::countr_zero(flows));
     const auto next = [&] {
       Flow& flow = paths_[id];
@@ -77,7 +78,8 @@ size_t Sender::resend(Time now, Port port, std::span<Packet> out) {
       paths_[id].board.set_state(fsn, Fate::in_flight);
       if (!send(now, id, fsn, rate, out[count++])) return 0;
     }
-    if (count > 0) end_burst(now, id, out.first(count));
+    if (count == 0) continue;
+    end_burst(now, id, out.first(count));
     return count;
   }
   return 0;
