@@ -50,7 +50,7 @@ struct Region {
     uint8_t* to = seat ? seat : data + address;
     std::memcpy(to, payload.data, payload.size);
     // The next packet's place usually follows, and can load while its CRC is checked.
-    prefetch_for_writing(to + payload.size, payload.size);
+    prefetch</*ForWriting=*/true>(to + payload.size, payload.size);
     return to;
   }
 

@@ -11,7 +11,7 @@ from plait.errors import MismatchError
 from plait.transport.channels import Store, StoreChannel
 from plait.transport.connection import Connection, close_all
 from plait.transport.handshake import OtherEnd, set_up
-from plait.transport.messages import Message, read, read_int
+from plait.transport.messages import Message, read, read_key
 from plait.transport.regions import expose
 from plait.transport.station import Station
 
@@ -98,7 +98,7 @@ class Mesh:
             if answer.get("staging") != shape:
                 raise MismatchError(f"{self.connections[rank].peer} runs another version of plait")
             with ends[rank].blame():
-                self.peers[rank].peer_key = read_int(answer, "key", 0, 2**32 - 1)
+                self.peers[rank].peer_key = read_key(answer, "key")
 
     def close(self, timeout: float) -> None:
         try:
