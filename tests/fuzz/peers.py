@@ -4,10 +4,12 @@ import contextlib
 import io
 import json
 
+from plait.fabric.builders import clos
 from plait.sim import Network
 from plait.transport import messages
 
 PROTOCOLS = ("mrc", "metaroce")
+_FABRIC = clos(hosts=2, tiers=1)  # once: it would take longer than most inputs do
 
 
 def choose(readers, data):
@@ -31,7 +33,7 @@ def framed(data):
 
 
 def network(protocol):
-    return Network({"hosts": 2}, protocol=protocol, timeout=0.01)
+    return Network(_FABRIC, protocol=protocol, timeout=0.01)
 
 
 @contextlib.contextmanager
