@@ -16,6 +16,13 @@ from typing import Any
 from plait.errors import SetupError
 
 
+def cores() -> int:
+    """Those that this process and its children may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
 def python_child(
     module: str,
     name: str,

@@ -12,10 +12,10 @@ from typing import TypeVar
 import psutil
 
 from plait import _core
+from plait.children import cores
 from plait.doctor import links
 from plait.doctor.machine import Cpu, Interface, Machine, Sockets
 from plait.errors import ConfigError
-from plait.sim.sweeps.local import cores
 from plait.transport.addresses import interface_addresses, resolve_planes
 from plait.transport.endpoint import Endpoint
 from plait.transport.sockets import UDP_SEGMENT, open_planes

@@ -1,10 +1,9 @@
 """What the lab cannot do, refused before anything is built."""
 
-import os
-
 import numpy as np
 from numpy.typing import ArrayLike
 
+from plait import children
 from plait.errors import ConfigError
 from plait.fabric.limits import require_memory
 from plait.fabric.routing import longest_path
@@ -51,7 +50,7 @@ def check_fabric(experiment: Experiment) -> None:
 
 def check_rates(world: World, senders: ArrayLike | None = None) -> None:
     """Where nobody knows who will send, there must at least be room for the fastest NIC."""
-    fabric, cores = world.fabric, len(os.sched_getaffinity(0))
+    fabric, cores = world.fabric, children.cores()
     path = longest_path(fabric, world.routes)
     rates = nic_rates(fabric)
     rates = rates.max(keepdims=True) if senders is None else rates[np.unique(senders)]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from plait import extras
+from plait.children import cores
 from plait.errors import ConfigError, MismatchError
 from plait.fabric.limits import require_between, require_count
 from plait.sim.sweeps import local
@@ -84,7 +85,7 @@ def _pool(
     if scheduler is None:
         if workers is not None:
             require_count("workers", workers, _MOST_WORKERS)
-        return local.serve(waiting, workers or local.cores())
+        return local.serve(waiting, workers or cores())
     if workers is not None:
         raise ConfigError("give workers or a scheduler, not both: a scheduler has its own")
     require_between("timeout", timeout, 0.1, _LONGEST_TIMEOUT)

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import selectors
 import subprocess
 from collections import Counter, deque
@@ -14,13 +13,6 @@ from plait.sim.sweeps.task import Reply
 
 _WORKER = "plait.sim.sweeps.task"
 _ATTEMPTS = 3
-
-
-def cores() -> int:
-    """Those that this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def serve(waiting: deque[Order], workers: int) -> Generator[tuple[Order, Reply], None, None]:
